@@ -1,0 +1,1 @@
+"""Build, patch and reproduce ROCm and Vulkan variants of llama.cpp."""

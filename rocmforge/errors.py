@@ -1,0 +1,40 @@
+"""The errors that the library raises. Each names its cause and, where one is known, the fix."""
+
+from collections.abc import Iterable
+
+
+class RocmforgeError(Exception):
+    status = 1
+
+    def __init__(self, message: str, fix: str | None = None, where: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+        self.where = where
+
+
+class InputError(RocmforgeError):
+    """A file, an option or the call is wrong."""
+
+    status = 2
+
+
+class WorkError(RocmforgeError):
+    """The input was understood, and the work failed."""
+
+
+class TreeError(WorkError):
+    """This source tree does not take its patches, or does not build. Another commit might."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A fix for a mistyped name: the closest choice, or else some of them."""
+    import difflib
+
+    folded = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), folded, n=1):
+        return f"did you mean {folded[close[0]]}?"
+    known = sorted(folded.values())
+    if not known:
+        return "there is nothing to choose from yet"
+    return "choose from " + ", ".join(known[:24]) + (", ..." if len(known) > 24 else "")

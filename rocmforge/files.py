@@ -1,0 +1,142 @@
+"""Hashes, atomic writes and kernel locks."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from rocmforge.errors import InputError, WorkError
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest(*values: object) -> str:
+    """The hash of values that JSON can hold."""
+    return sha256(msgspec.json.encode(values, order="sorted"))
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def pretty_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=os.fspath), indent=2) + b"\n"
+
+
+def read_limited(path: Path, limit: int, where: str | None = None) -> bytes:
+    """The content of a file that the user named."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", "check the path", where) from error
+    if len(data) > limit:
+        raise InputError(f"{path} is over the limit of {limit >> 20} MiB", "is this the right file?", where)
+    return data
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Readers see the old content or the new. A durable write also survives a power cut."""
+    path = Path(os.path.realpath(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+        if durable:
+            sync(draft)
+        draft.replace(path)
+        if durable:
+            sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def walk(folder: Path) -> list[Path]:
+    """Every file and link below a folder, in name order. Links are not followed."""
+    return sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+
+
+def remove_tree(path: Path) -> None:
+    if not path.exists():
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():  # archives can hold folders that their owner may not write to
+        for folder, names, _ in os.walk(path):
+            for child in (Path(folder, name) for name in names):
+                if not child.is_symlink():
+                    child.chmod(0o700)
+        shutil.rmtree(path)
+
+
+@contextmanager
+def draft_folder(final: Path) -> Iterator[Path]:
+    """An empty folder that becomes `final` if the block succeeds. Hold a lock on `final`."""
+    draft = final.with_name(f".{final.name}.draft")
+    remove_tree(draft)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        draft.rename(final)
+    finally:
+        remove_tree(draft)
+
+
+def discard(folder: Path) -> None:
+    """Remove a folder so that no reader sees half of it. Hold a lock on it."""
+    trash = folder.with_name(f".{folder.name}.draft")
+    remove_tree(trash)
+    folder.rename(trash)
+    remove_tree(trash)
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, if_busy: Callable[[], None] = lambda: None) -> Iterator[int]:
+    """Hold a lock, and give its descriptor. `if_busy` is called before any wait, to tell the user or to raise."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    with path.open("ab") as file:
+        try:
+            fcntl.flock(file, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if_busy()
+            fcntl.flock(file, mode)
+        yield file.fileno()
+
+
+@contextmanager
+def first_free(prefix: Path, numbers: Iterable[int]) -> Iterator[int]:
+    """Hold the first of some numbered locks that nobody has, and give its number."""
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        with open(f"{prefix}-{number}", "ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield number
+            return
+
+
+def need_space(folder: Path, size: int, purpose: str) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < size:
+        message = f"{purpose} needs {size / 2**30:.1f} GiB, and the disk of {folder} has {free / 2**30:.1f} GiB free"
+        raise WorkError(message, "free some space, or point $ROCMFORGE_HOME at a larger disk")

@@ -1,0 +1,118 @@
+"""Where state lives, the user's settings, and answers worth remembering."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from rocmforge import files, yamlfile
+from rocmforge.errors import InputError
+from rocmforge.progress import SILENT, Reporter
+
+T = TypeVar("T")
+
+MAX_LOGS = 50
+PACKAGE = Path(__file__).parent
+# A wheel holds recipes/, patches/ and toolchains/ inside the package; a checkout, beside it.
+SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
+
+
+@cache
+def knowledge(name: str) -> Any:
+    """A table from rocmforge/data."""
+    return yamlfile.read(PACKAGE / "data" / f"{name}.yaml").data
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    amd_mirror: str | None = None
+    debian_mirror: str | None = None
+    debian_keyring: str = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    pypi_index: str | None = None
+    cache_size: str = "10G"
+
+
+def parse_size(size: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)(?:I?B)?", size.strip().upper())
+    if not found:
+        raise InputError(f"{size!r} is not a size", "write it like 500M or 10G")
+    return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " "))
+
+
+@dataclass(frozen=True)
+class Home:
+    """One user's rocmforge. `data` must be kept, `cache` can be deleted, and `config` is the user's own."""
+
+    data: Path
+    cache: Path
+    config: Path
+    report: Reporter = SILENT
+
+    @classmethod
+    def at(cls, folder: Path | str, report: Reporter = SILENT) -> "Home":
+        folder = Path(folder).expanduser().resolve()
+        return cls(folder, folder / "cache", folder / "config", report)
+
+    @classmethod
+    def default(cls, report: Reporter = SILENT) -> "Home":
+        if folder := os.environ.get("ROCMFORGE_HOME"):
+            return cls.at(folder, report)
+        import platformdirs
+
+        xdg = platformdirs.PlatformDirs("rocmforge")
+        return cls(xdg.user_data_path.resolve(), xdg.user_cache_path.resolve(), xdg.user_config_path, report)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """config.yaml, overridden by variables such as ROCMFORGE_AMD_MIRROR."""
+        path = self.config / "config.yaml"
+        written = yamlfile.read(path).convert(Settings) if path.exists() else Settings()
+        given = {name: os.environ.get(f"ROCMFORGE_{name.upper()}") for name in Settings.__struct_fields__}
+        return msgspec.structs.replace(written, **{name: value for name, value in given.items() if value})
+
+    def new_log(self, topic: str) -> Path:
+        """A place for a log. Those of failures stay here, up to a number."""
+        folder = self.cache / "logs"
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in sorted(folder.iterdir())[:-MAX_LOGS]:
+            old.unlink(missing_ok=True)
+        return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}-{topic}.log"
+
+    def lock_file(self, name: str) -> Path:
+        return self.data / "locks" / name
+
+    def lock(self, name: str, purpose: str) -> AbstractContextManager[int]:
+        message = f"waiting for another rocmforge that is {purpose}"
+        return files.locked(self.lock_file(name), if_busy=lambda: self.report.note(message))
+
+    def lease(self, name: str) -> AbstractContextManager[int]:
+        """Marks something as in use, so that nobody removes it."""
+        return files.locked(self.lock_file(f"lease-{name}"), shared=True)
+
+    def unleased(self, name: str, refuse: Callable[[], None]) -> AbstractContextManager[int]:
+        """Keeps new users away from something; calls `refuse`, which raises, if it has some."""
+        return files.locked(self.lock_file(f"lease-{name}"), if_busy=refuse)
+
+    def recall(self, topic: str, key: object, kind: type[T]) -> T | None:
+        try:
+            return msgspec.json.decode(self._memo(topic, key).read_bytes(), type=kind)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+    def keep(self, topic: str, key: object, value: T) -> T:
+        files.write_atomic(self._memo(topic, key), msgspec.json.encode(value))
+        return value
+
+    def remember(self, topic: str, key: object, kind: type[T], work: Callable[[], T]) -> T:
+        """The result of `work`, which must follow from `key` alone, computed once."""
+        known = self.recall(topic, key, kind)
+        return self.keep(topic, key, work()) if known is None else known
+
+    def _memo(self, topic: str, key: object) -> Path:
+        return self.data / "known" / topic / files.digest(key)

@@ -1,0 +1,136 @@
+"""The Plan: every input of a build, and the id that follows from it."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from rocmforge.files import digest
+
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$")]
+GitHash = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}(?!\n)$")]
+Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*(?!\n)$")]
+Backend = Literal["hip", "vulkan", "cpu"]
+
+
+class Value(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Mirror(Value, frozen=True, omit_defaults=True):
+    """Somewhere that holds a commit: a git repo, a git bundle, or a source archive on PyPI."""
+
+    git: str | None = None
+    bundle: str | None = None
+    pypi: str | None = None
+    sha256: str | None = None
+
+
+class Source(Value, frozen=True):
+    repo: str
+    commit: GitHash
+    number: int
+    mirrors: tuple[Mirror, ...] = ()
+
+
+class Origin(Value, frozen=True, omit_defaults=True):
+    """Where a published patch is: a URL, a file in a repo's commit, or the commits `base..commit`."""
+
+    url: str | None = None
+    repo: str | None = None
+    commit: GitHash | None = None
+    path: str | None = None
+    base: GitHash | None = None
+
+
+class Patch(Value, frozen=True, omit_defaults=True):
+    """`digest` hashes the diff alone; `sha256`, the file that it came in. A local patch has its `diff` here."""
+
+    name: str
+    digest: Sha256
+    sha256: Sha256 | None = None
+    origin: Origin | None = None
+    diff: str | None = None
+    diff_base64: bytes | None = None
+
+
+class Package(Value, frozen=True):
+    name: str
+    version: str
+    path: str
+    sha256: Sha256
+
+
+class Identity(Value, frozen=True, omit_defaults=True):
+    """Who a toolchain is. `digest` hashes `parts`; the rest says how to get it again."""
+
+    name: str
+    kind: str
+    version: str | None
+    compiler: str
+    digest: Sha256
+    parts: dict[str, str]
+    packages: tuple[Package, ...] = ()
+
+
+class Page(Value, frozen=True, omit_defaults=True):
+    """The server's web page. `digest` hashes its files, and `source` what they were made from."""
+
+    kind: Literal["none", "in-tree", "source", "archive"]
+    digest: Sha256 | None = None
+    source: str | None = None
+    url: str | None = None
+
+
+class Plan(Value, frozen=True):
+    source: Source
+    patches: tuple[Patch, ...]
+    tree: GitHash
+    toolchain: Identity
+    cmake_version: str
+    backends: tuple[Backend, ...]
+    gfx: tuple[Word, ...]
+    cpu: tuple[Word, ...]
+    libraries: dict[str, bool]
+    ui: Page
+    binaries: tuple[Word, ...]
+    cmake: dict[str, str]  # with ${placeholders} for folders
+    user_options: tuple[str, ...]  # the keys of `cmake` that the recipe set
+
+    @property
+    def id(self) -> str:
+        """Hashes content only: names, URLs and paths are hints."""
+        return digest(
+            self.source.commit,
+            self.source.number,
+            [patch.digest for patch in self.patches],
+            self.tree,
+            self.toolchain.digest,
+            self.cmake_version,
+            self.backends,
+            self.gfx,
+            self.cpu,
+            self.libraries,
+            self.ui.digest,
+            self.binaries,
+            self.cmake,
+        )
+
+
+def is_local(location: str) -> bool:
+    """Whether git would take this for a path."""
+    return location.startswith("file:") or not re.match(r"[^/]+:", location)
+
+
+def public_url(location: str) -> str:
+    """A URL or path without credentials, the user's name or their home folder."""
+    if is_local(location):
+        path = Path(location.removeprefix("file://"))
+        return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
+    if "://" not in location:
+        return re.sub(r"^(?!git@)[^@/]*@", "", location)
+    parts = urlsplit(location)
+    user, _, host = parts.netloc.rpartition("@")
+    return parts._replace(netloc=f"git@{host}" if user == "git" else host, query="", fragment="").geturl()

@@ -1,0 +1,131 @@
+"""The one place that starts processes."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NoReturn
+
+from rocmforge.errors import WorkError
+
+Argv = Sequence[str | Path]
+Env = Mapping[str, str]
+Result = subprocess.CompletedProcess[bytes]
+
+FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+
+
+def text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+@contextmanager
+def started(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Env | None = None,
+    stdin: int | IO[bytes] = subprocess.DEVNULL,
+    stderr: int = subprocess.PIPE,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A child that ends, with all that it started, when the block or this process does.
+
+    The child joins the process group of a shell that waits on a pipe from us. The kernel closes that
+    pipe however we die, and the shell then signals the group.
+    """
+    with subprocess.Popen(
+        ["/bin/sh", "-c", "read _; kill -TERM 0"], stdin=subprocess.PIPE, env={}, process_group=0
+    ) as keeper:
+        try:
+            child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                process_group=keeper.pid,
+            )
+        except OSError as error:
+            raise WorkError(f"cannot start {argv[0]}: {error.strerror}", "install it") from error
+        with child:
+            try:
+                yield child
+            except BaseException:
+                os.killpg(keeper.pid, signal.SIGTERM)
+                raise
+
+
+def run(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Env | None = None,
+    input: bytes = b"",
+    timeout: float | None = None,
+    check: bool = True,
+) -> Result:
+    """Run to the end and capture the output. A time-out gives status 124."""
+    try:
+        with started(argv, cwd=cwd, env=env, stdin=subprocess.PIPE) as child:
+            out, err = child.communicate(input, timeout)
+        result = Result(argv, child.returncode, out, err)
+    except subprocess.TimeoutExpired:
+        result = Result(argv, 124, b"", f"no answer in {timeout:g} s".encode())
+    if check and result.returncode:
+        raise WorkError(f"{Path(argv[0]).name} failed: {complaint(result)}")
+    return result
+
+
+def complaint(result: Result) -> str:
+    """What a failed process had to say."""
+    lines = text(result.stderr or result.stdout).strip().splitlines()
+    return "\n".join(lines[-12:]) or f"exit status {result.returncode}"
+
+
+def stream(argv: Argv, log: IO[bytes], *, cwd: Path | None = None, env: Env | None = None) -> Iterator[str]:
+    """Yield a command's output by line, and copy it to a log. Raises CalledProcessError on failure."""
+    with started(argv, cwd=cwd, env=env, stderr=subprocess.STDOUT) as child:
+        assert child.stdout
+        for line in child.stdout:
+            log.write(line)
+            log.flush()
+            yield text(line)
+        if child.wait():
+            raise subprocess.CalledProcessError(child.returncode, argv)
+
+
+def become(argv: Argv, env: Env) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], [os.fspath(word) for word in argv], env)
+    except OSError as error:
+        raise WorkError(f"cannot start {argv[0]}: {error.strerror}", "check the name") from error
+
+
+def stand_in(argv: Argv, env: Env) -> int:
+    """Run bubblewrap in the foreground and pass our signals to its child. Returns the exit status.
+
+    Bubblewrap forwards nothing, and takes its child with it when a signal kills it. So it starts with
+    the signals blocked, and the command inside must unblock them.
+    """
+    watched = {*FORWARDED, signal.SIGCHLD}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+    reader, writer = os.pipe()
+    os.set_inheritable(writer, True)
+    try:
+        with subprocess.Popen([argv[0], "--info-fd", str(writer), *argv[1:]], env=env, close_fds=False) as outer:
+            os.close(writer)
+            with os.fdopen(reader, "rb") as info:
+                pids = [line.split()[1].rstrip(b",") for line in info if b'"child-pid"' in line]
+            while outer.poll() is None:
+                sent = signal.sigwaitinfo(watched)
+                # The terminal's signals have no sender, and reach the child without us.
+                if sent.si_signo != signal.SIGCHLD and sent.si_pid and pids and outer.poll() is None:
+                    os.kill(int(pids[0]), sent.si_signo)
+        return outer.returncode
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,0 +1,157 @@
+"""Finished builds, by id, and the references that name them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from rocmforge import files, manifest
+from rocmforge.errors import InputError, WorkError, suggest
+from rocmforge.home import Home
+from rocmforge.manifest import Manifest
+
+FORMAT = 1
+MIN_PREFIX = 4
+
+
+class Reference(msgspec.Struct, frozen=True):
+    """A recipe's newest good build, the one before it, and the environment to run it in."""
+
+    id: str
+    env: dict[str, str] = {}
+    previous: str | None = None
+
+
+class Local(msgspec.Struct, frozen=True):
+    """What a build needs of this machine. It stays out of the manifest."""
+
+    root: str | None = None
+    rocm: str | None = None
+    env: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Build:
+    path: Path
+    reference: Reference | None = field(default=None, compare=False)
+
+    @property
+    def manifest_path(self) -> Path:
+        return self.path if self.path.is_file() else self.path / manifest.LOCATION
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return manifest.read(self.manifest_path)
+
+    @cached_property
+    def local(self) -> Local:
+        path = self.path / "local.json"
+        return msgspec.json.decode(path.read_bytes(), type=Local) if path.exists() else Local()
+
+    @property
+    def env(self) -> dict[str, str]:
+        return (self.reference or self.local).env
+
+    def folder(self) -> Path:
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a manifest without its binaries", "name a build")
+        return self.path
+
+
+class Store:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.builds = home.data / "builds"
+        self.refs = home.data / "refs"
+        self.marker = home.data / "format"
+        if self.marker.exists() and int(self.marker.read_text()) > FORMAT:
+            raise InputError(f"{home.data} was written by a newer rocmforge", "upgrade rocmforge")
+
+    def ids(self) -> list[str]:
+        return sorted(path.name for path in self.builds.glob("[0-9a-f]*"))
+
+    def get(self, id: str) -> Build | None:
+        return Build(self.builds / id) if (self.builds / id).is_dir() else None
+
+    def references(self) -> dict[str, Reference]:
+        return {
+            path.stem: msgspec.json.decode(path.read_bytes(), type=Reference)
+            for path in sorted(self.refs.glob("*.json"))
+        }
+
+    def point(self, name: str, id: str, env: dict[str, str]) -> Reference:
+        with self.home.lock("refs", "changing references"):
+            old = self.references().get(name)
+            new = Reference(id, env, old and (old.previous if old.id == id else old.id))
+            if new != old:
+                files.write_atomic(self.refs / f"{name}.json", files.pretty_json(new))
+        return new
+
+    def find(self, what: str) -> Build:
+        """By a recipe's name, an id or its prefix, or the path of a folder, a binary or a manifest."""
+        references = self.references()
+        if what in references and (build := self.get(references[what].id)):
+            return Build(build.path, references[what])
+        if re.fullmatch(f"[0-9a-f]{{{MIN_PREFIX},}}", what):
+            matches = [id for id in self.ids() if id.startswith(what)]
+            if len(matches) > 1:
+                raise InputError(f"{what} starts {len(matches)} ids", "give more digits")
+            if matches:
+                build = Build(self.builds / matches[0])
+                own = references.get(build.manifest.recipe)
+                return Build(build.path, own if own and own.id == matches[0] else None)
+        path = Path(what).resolve()
+        if path.is_file() and path.suffix == ".json" and not path.match(manifest.LOCATION):
+            return Build(path)
+        if path.exists():
+            for folder in (path, *path.parents[:2]):
+                if (folder / manifest.LOCATION).is_file():
+                    return Build(folder)
+            if path.is_file():
+                return Build(path)
+        fix = suggest(what, references) if references else "build one first: rocmforge build RECIPE"
+        raise InputError(f"no build is called {what}", fix)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder on the store's file system. What a dead process left in it is cleared."""
+        with files.first_free(self.home.lock_file("work"), count()) as number:
+            folder = self.home.data / "work" / str(number)
+            files.remove_tree(folder)
+            folder.mkdir(parents=True)
+            try:
+                yield folder
+            finally:
+                files.remove_tree(folder)
+
+    def add(self, staged: Path, id: str) -> Build:
+        """Move a checked build in. Hold the id's lock."""
+        for path in (*staged.rglob("*"), staged):
+            if not path.is_symlink():
+                files.sync(path)
+        if not self.marker.exists():
+            files.write_atomic(self.marker, b"%d\n" % FORMAT)
+        self.builds.mkdir(exist_ok=True)
+        staged.rename(self.builds / id)
+        files.sync(self.builds)
+        return Build(self.builds / id)
+
+    def remove(self, build: Build) -> None:
+        """Delete a build, and the references to it."""
+        id = build.path.name
+        if build.path.parent != self.builds:
+            raise InputError(f"{build.path} is not in the store", "see `rocmforge list`")
+
+        def refuse() -> None:
+            raise WorkError(f"{id[:12]} is in use", "stop the programs that run from it")
+
+        with self.home.unleased(id, refuse), self.home.lock("refs", "changing references"):
+            for name, reference in self.references().items():
+                if reference.id == id:
+                    (self.refs / f"{name}.json").unlink()
+            files.discard(build.path)
