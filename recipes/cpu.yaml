@@ -1,0 +1,3 @@
+description: Stock llama.cpp with no GPU backend
+extends: upstream
+backend: cpu

@@ -1,0 +1,3 @@
+description: Stock llama.cpp on Vulkan, to compare ROCm builds with
+extends: upstream
+backend: vulkan

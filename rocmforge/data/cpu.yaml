@@ -1,0 +1,21 @@
+# ggml's x86 switches (GGML_<name>), each with the /proc/cpuinfo flags that it needs.
+features:
+  SSE42: [sse4_2]
+  AVX: [avx]
+  AVX2: [avx2]
+  BMI2: [bmi2]
+  F16C: [f16c]
+  FMA: [fma]
+  AVX_VNNI: [avx_vnni]
+  AVX512: [avx512f, avx512cd, avx512vl, avx512dq, avx512bw]
+  AVX512_VBMI: [avx512vbmi]
+  AVX512_VNNI: [avx512_vnni]
+  AVX512_BF16: [avx512_bf16]
+  AMX_TILE: [amx_tile]
+  AMX_INT8: [amx_int8]
+  AMX_BF16: [amx_bf16]
+levels:
+  x86-64: []
+  x86-64-v2: [SSE42]
+  x86-64-v3: [SSE42, AVX, AVX2, BMI2, F16C, FMA]
+  x86-64-v4: [SSE42, AVX, AVX2, BMI2, F16C, FMA, AVX512]

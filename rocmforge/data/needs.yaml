@@ -1,0 +1,23 @@
+# What only the user can install, with the package that holds it for each package manager.
+git: {what: git, apt: git, dnf: git, pacman: git}
+bubblewrap: {what: bubblewrap, apt: bubblewrap, dnf: bubblewrap, pacman: bubblewrap}
+namespaces:
+  what: "permission for bubblewrap to make a user namespace (on Ubuntu 24.04, load AppArmor's bwrap-userns-restrict profile)"
+apt: {what: apt-get and dpkg-deb, apt: apt, dnf: apt dpkg, pacman: apt dpkg}
+debian-keyring:
+  {what: Debian's archive keys, apt: debian-archive-keyring, dnf: debian-keyring, pacman: debian-archive-keyring}
+debian-mirror: {what: "a Debian mirror: set ROCMFORGE_DEBIAN_MIRROR to the URL of one"}
+compiler: {what: "a C++ compiler with its standard library", apt: g++, dnf: gcc-c++, pacman: gcc}
+openssl:
+  {what: "OpenSSL's headers (or -D LLAMA_OPENSSL=OFF)", apt: libssl-dev, dnf: openssl-devel, pacman: openssl}
+openmp: {what: "OpenMP (or -D GGML_OPENMP=OFF)", apt: libomp-dev, dnf: libomp-devel, pacman: openmp}
+node: {what: "Node.js and npm, for the web page (or --set ui=none)", apt: nodejs npm, dnf: nodejs npm, pacman: nodejs npm}
+glslc: {what: glslc, apt: glslc, dnf: glslc, pacman: shaderc}
+vulkan: {what: Vulkan's headers, apt: libvulkan-dev, dnf: vulkan-loader-devel, pacman: vulkan-headers vulkan-icd-loader}
+spirv: {what: the SPIR-V headers, apt: spirv-headers, dnf: spirv-headers-devel, pacman: spirv-headers}
+hip: {what: HIP's CMake package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd}
+hip-lang: {what: CMake's HIP language package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd}
+hipblas: {what: hipBLAS's development files, apt: libhipblas-dev, dnf: hipblas-devel, pacman: hipblas}
+rocblas: {what: rocBLAS's development files, apt: librocblas-dev, dnf: rocblas-devel, pacman: rocblas}
+rccl: {what: "RCCL (or --set rccl=off)", apt: librccl-dev, dnf: rccl-devel, pacman: rccl}
+rocwmma: {what: rocWMMA's headers, apt: librocwmma-dev, dnf: rocwmma-devel, pacman: rocwmma}

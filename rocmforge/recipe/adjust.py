@@ -1,0 +1,66 @@
+"""Changes to a recipe for one run: --with, --without, -D and --set."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from rocmforge import yamlfile
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.recipe import load, lookup, stacks
+from rocmforge.recipe.model import Entry, Recipe
+from rocmforge.recipe.schema import PatchKeys, RecipeKeys
+
+
+class _CommandLine(yamlfile.Document):
+    def where(self, *key: str | int) -> str:
+        return f"-D {key[1]}" if len(key) > 1 and key[0] == "cmake" else f"--set {key[0]}"
+
+
+def _pairs(given: Sequence[str], flag: str) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise InputError(f"{flag} {pair} has no value", f"write {flag} {pair}=VALUE")
+    return dict(pair.split("=", 1) for pair in given)
+
+
+def with_settings(home: Home, recipe: Recipe, defines: Sequence[str] = (), settings: Sequence[str] = ()) -> Recipe:
+    """Apply KEY=VALUE pairs: CMake options, and the recipe's own keys."""
+    document = _CommandLine(Path.cwd() / "-", _pairs(settings, "--set") | {"cmake": _pairs(defines, "-D")})
+    return load.merge(home, recipe, document.convert(RecipeKeys), document)
+
+
+def with_patches(home: Home, recipe: Recipe, added: Sequence[str]) -> Recipe:
+    """Append stacks, patch files, folders, or URLs that end in #sha256=HASH."""
+    entries = list(recipe.entries)
+    for what in added:
+        where = f"--with {what}"
+        if re.match(r"\w+://", what):
+            url, _, pin = what.partition("#sha256=")
+            keys = PatchKeys(url=url, sha256=pin or None)
+        elif what.endswith(lookup.SUFFIXES) or what in lookup.available(home, "patches"):
+            keys = PatchKeys(stack=what)
+        elif Path(what).is_dir():
+            keys = PatchKeys(series=what)
+        else:
+            keys = PatchKeys(file=what) if Path(what).exists() or "." in what or "/" in what else PatchKeys(stack=what)
+        if keys.stack:
+            stacks.add_stack(home, entries, what, None if "/" in what or "." in what else recipe.path, where)
+        else:
+            entries.append(Entry(stacks.checked(keys, Path.cwd(), where), where))
+    return msgspec.structs.replace(recipe, entries=tuple(entries))
+
+
+def without_patches(recipe: Recipe, removed: Sequence[str]) -> Recipe:
+    """Leave out stacks or single patches. The recipe's `tree` then no longer applies."""
+    if not removed:
+        return recipe
+    present = {entry.stack for entry in recipe.entries}
+    entries = tuple(entry for entry in recipe.entries if entry.stack not in removed)
+    for entry in entries:
+        if needed := [name for name in entry.needs if name in removed]:
+            raise InputError(f"the stack {entry.stack} requires {needed[0]}", f"add --without {entry.stack}")
+    singles = tuple(name for name in removed if name not in present)
+    return msgspec.structs.replace(recipe, entries=entries, without=singles, trees=())

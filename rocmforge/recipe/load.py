@@ -1,0 +1,181 @@
+"""Reads a recipe: follows `extends`, merges, and checks each value where it is written."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rocmforge import yamlfile
+from rocmforge.errors import InputError
+from rocmforge.home import Home, knowledge
+from rocmforge.plan import Mirror, is_local
+from rocmforge.recipe import gfx, lookup, stacks, values
+from rocmforge.recipe.model import Condition, Recipe, TreeCheck
+from rocmforge.recipe.schema import PageKeys, RecipeKeys, SourceKeys, WhenKeys, Words
+from rocmforge.yamlfile import Document
+
+
+def _backends(value: Words, where: str) -> tuple[str, ...]:
+    names = [{"rocm": "hip"}.get(word.lower(), word) for word in values.words(value)]
+    chosen = {values.choice(name, ("hip", "vulkan", "cpu"), "backend", where) for name in names}
+    return tuple(sorted(chosen - {"cpu"})) or ("cpu",)
+
+
+def _rccl(value: str, where: str) -> str:
+    switch = values.as_switch(value)
+    return values.choice(value, ("on", "off", "auto"), "rccl", where) if switch is None else ("off", "on")[switch]
+
+
+def _page(value: str | PageKeys, where: str) -> str | PageKeys:
+    if isinstance(value, str):
+        return values.choice(value, ("source", "none"), "ui", where)
+    return PageKeys(values.url(value.url, where), values.sha256(value.sha256, where))
+
+
+def _mirror(given: str | Mirror, folder: Path, where: str) -> Mirror:
+    if isinstance(given, str):
+        given = Mirror(bundle=given) if given.endswith(".bundle") else Mirror(git=given)
+    if sum(place is not None for place in (given.git, given.bundle, given.pypi)) != 1:
+        raise InputError("a mirror is one place", "give it one of git, bundle and pypi", where)
+    if given.pypi and "==" not in given.pypi:
+        raise InputError(f"{given.pypi!r} names no release", "write NAME==VERSION", where)
+    if given.bundle and not is_local(given.bundle):
+        values.url(given.bundle, where)
+    return Mirror(
+        given.git and values.location(given.git, folder, where),
+        given.bundle and values.location(given.bundle, folder, where),
+        given.pypi,
+        given.sha256 and values.sha256(given.sha256, where),
+    )
+
+
+# Keys whose value replaces the inherited one, each with its check.
+_REPLACED: dict[str, Callable[[Any, str], object]] = {
+    "backend": _backends,
+    "toolchain": lambda value, where: values.name(value, "toolchain name", where),
+    "rocm": values.version_range,
+    "gfx": gfx.parse,
+    "cpu": lambda value, where: values.choice(value, ("native", *knowledge("cpu")["levels"]), "cpu", where),
+    "rccl": _rccl,
+    "hip_flags": values.flags,
+    "binaries": lambda value, where: tuple(values.name(word, "binary", where) for word in values.words(value)),
+    "ui": _page,
+}
+
+
+def _options(given: dict[str, Words], document: Document, key: yamlfile.Key, places: dict[str, str]) -> dict[str, str]:
+    options = {}
+    for written, value in given.items():
+        where = document.where(*key, written)
+        name, text = values.option(written, value, where)
+        options[name] = text
+        places[f"cmake.{name}"] = where
+    return options
+
+
+def _condition(block: WhenKeys, document: Document, index: int, places: dict[str, str]) -> Condition:
+    where = document.where("when", index)
+    if block.gfx is None and block.backend is None:
+        raise InputError("this `when` block has no condition", "add `gfx:` or `backend:`", where)
+    return Condition(
+        gfx.parse(block.gfx, where) if block.gfx else (),
+        _backends(block.backend, where) if block.backend else (),
+        _options(block.cmake, document, ("when", index, "cmake"), places),
+        values.flags(block.hip_flags, where),
+        values.variables(block.env, where),
+    )
+
+
+def _source(base: Recipe, source: SourceKeys, document: Document) -> dict[str, Any]:
+    folder = document.path.parent
+    changes: dict[str, Any] = {}
+    if source.repo is not None:
+        changes["repo"] = values.location(source.repo, folder, document.where("source", "repo"))
+    if source.commit is not None:
+        changes["commit"] = values.commit(source.commit, document.where("source", "commit"))
+        if not base.commit.startswith(changes["commit"]):  # what was inherited describes another commit
+            changes |= {"build": None, "trees": ()}
+    if source.build is not None:
+        changes["build"] = source.build
+    if source.track is not None:
+        changes["track"] = source.track
+    if source.mirrors is not None:
+        changes["mirrors"] = tuple(
+            _mirror(mirror, folder, document.where("source", "mirrors", index))
+            for index, mirror in enumerate(source.mirrors)
+        )
+    return changes
+
+
+def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Recipe:
+    """Lay one file over what it extends."""
+    places = dict(base.places)
+    changes = _source(base, keys.source, document) if keys.source else {}
+    for key, check in _REPLACED.items():
+        if (value := getattr(keys, key)) is not None:
+            places[key] = document.where(key)
+            changes["backends" if key == "backend" else key] = check(value, places[key])
+    if keys.source and keys.source.commit:
+        places["source"] = document.where("source", "commit")
+    if keys.when is not None:
+        changes["when"] = tuple(_condition(block, document, index, places) for index, block in enumerate(keys.when))
+    if keys.releases:
+        repo = values.location(keys.releases.repo, document.path.parent, document.where("releases"))
+        changes["releases"] = msgspec.structs.replace(keys.releases, repo=repo)
+
+    inherit = values.switch(keys.inherit_patches or "on", document.where("inherit_patches"))
+    entries = list(base.entries) if inherit else []
+    trees = changes.get("trees", base.trees) if inherit else ()
+    stacks.add_items(home, entries, keys.patches, document)
+    if keys.tree:
+        where = document.where("tree")
+        kept = tuple(check for check in trees if check.after != len(entries))
+        trees = (*kept, TreeCheck(len(entries), values.commit(keys.tree, where), where))
+    changes |= {
+        "entries": tuple(entries),
+        "trees": trees,
+        "cmake": base.cmake | _options(keys.cmake, document, ("cmake",), places),
+        "env": base.env | values.variables(keys.env, document.where("env")),
+    }
+    return msgspec.structs.replace(base, places=places, **changes)
+
+
+def from_document(home: Home, document: Document, chain: tuple[Path, ...] = ()) -> Recipe:
+    path = document.path
+    keys = lookup.typed(document, RecipeKeys)
+    base = Recipe(path.stem, path)
+    if keys.extends:
+        where = document.where("extends")
+        # A file may extend its own name, which then means the next file in the search order.
+        own = [link for link in (*chain, path) if link.stem == keys.extends == path.stem]
+        parent = lookup.find(home, "recipes", keys.extends, beside=path, skip=own, where=where)
+        stacks.check_chain((*chain, path), parent, "extends", where)
+        base = from_document(home, yamlfile.read(parent), (*chain, path))
+    recipe = msgspec.structs.replace(
+        merge(home, base, keys, document),
+        name=path.stem,
+        path=path,
+        description=keys.description or "",
+        built_with=values.words(keys.built_with or []),
+        overlay=keys.overlay,
+    )
+    if not chain and not (recipe.repo and recipe.commit):
+        missing = "source.commit" if recipe.repo else "source.repo"
+        raise InputError(f"the recipe has no {missing}", "add it, or `extends: upstream`", document.where("source"))
+    return recipe
+
+
+def load(home: Home, what: str | Path) -> Recipe:
+    """A recipe by name or path."""
+    return from_document(home, yamlfile.read(lookup.find(home, "recipes", str(what))))
+
+
+def check_owned(recipe: Recipe) -> None:
+    """Refuse options that rocmforge sets, unless they say what it would."""
+    ours = {"GGML_HIP": "hip" in recipe.backends, "GGML_VULKAN": "vulkan" in recipe.backends}
+    ours |= dict.fromkeys(("GGML_NATIVE", "GGML_CCACHE", "LLAMA_BUILD_UI", "LLAMA_USE_PREBUILT_UI"), False)
+    for options in (recipe.cmake, *(block.cmake for block in recipe.when)):
+        for name, value in options.items():
+            if (advice := values.owner_advice(name)) and ours.get(name, "") != values.as_switch(value):
+                raise InputError(f"{name} is set by rocmforge", advice, recipe.places.get(f"cmake.{name}"))

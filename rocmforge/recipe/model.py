@@ -1,0 +1,76 @@
+"""A recipe with everything it extends merged in, and every value checked."""
+
+from pathlib import Path
+
+import msgspec
+
+from rocmforge.plan import Backend, Mirror
+from rocmforge.recipe.schema import PageKeys, PatchKeys, ReleaseKeys
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """One item of `patches`, with stacks expanded and paths made absolute."""
+
+    keys: PatchKeys
+    where: str
+    file: Path | None = None  # the recipe or stack that lists it
+    stack: str | None = None
+    needs: tuple[str, ...] = ()  # the stacks that its stack requires
+
+
+class TreeCheck(msgspec.Struct, frozen=True):
+    after: int  # entries
+    tree: str
+    where: str
+
+
+class Condition(msgspec.Struct, frozen=True):
+    gfx: tuple[str, ...]
+    backends: tuple[str, ...]
+    cmake: dict[str, str]
+    hip_flags: tuple[str, ...]
+    env: dict[str, str]
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    name: str
+    path: Path
+    description: str = ""
+    repo: str = ""
+    commit: str = ""
+    build: int | None = None
+    track: str = "HEAD"
+    mirrors: tuple[Mirror, ...] = ()
+    entries: tuple[Entry, ...] = ()
+    without: tuple[str, ...] = ()  # single patches to leave out, by name
+    trees: tuple[TreeCheck, ...] = ()
+    releases: ReleaseKeys | None = None
+    overlay: str | None = None
+    backends: tuple[Backend, ...] = ("hip",)
+    toolchain: str | None = None
+    rocm: str | None = None
+    built_with: tuple[str, ...] = ()
+    gfx: tuple[str, ...] = ()
+    cpu: str = "native"
+    rccl: str = "off"
+    cmake: dict[str, str] = {}
+    hip_flags: tuple[str, ...] = ()
+    binaries: tuple[str, ...] = ()
+    ui: str | PageKeys = "source"
+    env: dict[str, str] = {}
+    when: tuple[Condition, ...] = ()
+    places: dict[str, str] = {}  # file:line of each key, and of each option as cmake.NAME
+
+    def given(self, gfx: tuple[str, ...]) -> "Recipe":
+        """The recipe with the `when` blocks that hold for these targets merged in."""
+        recipe = self
+        for block in self.when:
+            conditions = ((block.gfx, gfx), (block.backends, self.backends))
+            if all(not wanted or set(wanted) & set(actual) for wanted, actual in conditions):
+                recipe = msgspec.structs.replace(
+                    recipe,
+                    cmake=recipe.cmake | block.cmake,
+                    hip_flags=recipe.hip_flags + block.hip_flags,
+                    env=recipe.env | block.env,
+                )
+        return recipe

@@ -1,0 +1,107 @@
+"""Checks the items of a `patches` list, and expands named stacks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rocmforge import yamlfile
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.recipe import lookup, values
+from rocmforge.recipe.model import Entry
+from rocmforge.recipe.schema import PatchKeys, StackKeys
+
+MAX_CHAIN = 32
+
+# The key that names each kind of item, the keys that it needs, and those that it may have.
+_KINDS: dict[str, tuple[set[str], set[str]]] = {
+    "stack": (set(), set()),
+    "file": (set(), {"sha256"}),
+    "series": (set(), set()),
+    "url": ({"sha256"}, set()),
+    "paths": ({"repo", "commit"}, set()),
+    "range": (set(), {"repo"}),
+    "pr": ({"head"}, {"repo", "base"}),
+}
+
+
+def check_chain(chain: Sequence[Path], path: Path, verb: str, where: str | None) -> None:
+    if path in chain:
+        loop = " -> ".join(link.stem for link in (*chain[chain.index(path) :], path))
+        raise InputError(f"a loop in `{verb}`: {loop}", "remove one of these links", where)
+    if len(chain) >= MAX_CHAIN:
+        raise InputError(f"`{verb}` is nested more than {MAX_CHAIN} deep", "merge some of the files", where)
+
+
+def checked(keys: PatchKeys, folder: Path, where: str) -> PatchKeys:
+    given: dict[str, Any] = msgspec.to_builtins(keys)
+    kind = next((kind for kind in _KINDS if kind in given), None)
+    if kind is None:
+        raise InputError("this item names no patch", f"give it one of {', '.join(_KINDS)}", where)
+    needed, optional = _KINDS[kind]
+    if missing := " and ".join(sorted(needed - set(given))):
+        raise InputError(f"a `{kind}` item needs {missing}", "`rocmforge patch add` pins it for you", where)
+    if extra := " and ".join(sorted(set(given) - needed - optional - {kind})):
+        raise InputError(f"{extra} cannot go with `{kind}`", "start a new item with `- `", where)
+    for key, value in given.items():
+        if key in ("file", "series"):
+            given[key] = str(values.path(value, folder))
+        elif key in ("commit", "head", "base"):
+            given[key] = values.commit(value, where)
+        elif key == "sha256":
+            given[key] = values.sha256(value, where)
+        elif key == "url":
+            values.url(value, where)
+        elif key == "repo":
+            given[key] = values.location(value, folder, where)
+        elif key == "paths" and isinstance(value, dict):
+            given[key] = {path: values.sha256(pin, where) for path, pin in value.items()}
+        elif key == "range":
+            base, dots, tip = value.partition("..")
+            if not dots:
+                raise InputError(f"{value!r} is not a range", "write BASE..TIP", where)
+            given[key] = f"{values.commit(base, where)}..{values.commit(tip, where)}"
+    return PatchKeys(**given)
+
+
+def add_stack(
+    home: Home, entries: list[Entry], name: str, beside: Path | None, where: str, chain: tuple[Path, ...] = ()
+) -> None:
+    """Append a stack after those that it requires. A stack that is there already is not added again."""
+    path = lookup.find(home, "patches", name, beside=beside, where=where)
+    check_chain(chain, path, "requires", where)
+    if any(entry.stack == path.stem for entry in entries):
+        return
+    document = yamlfile.read(path)
+    stack = lookup.typed(document, StackKeys)
+    required = values.words(stack.requires)
+    for other in required:
+        add_stack(home, entries, other, path, document.where("requires"), (*chain, path))
+    # An empty item marks the stack as present even if it only gathers others.
+    entries.append(Entry(PatchKeys(), where, path, path.stem, required))
+    add_items(home, entries, stack.patches, document, (*chain, path))
+
+
+def add_items(
+    home: Home, entries: list[Entry], items: list[PatchKeys], document: yamlfile.Document, chain: tuple[Path, ...] = ()
+) -> None:
+    for index, item in enumerate(items):
+        where = document.where("patches", index)
+        keys = checked(item, document.path.parent, where)
+        if keys.stack:
+            add_stack(home, entries, keys.stack, document.path, where, chain)
+        else:
+            entries.append(Entry(keys, where, document.path, chain[-1].stem if chain else None))
+
+
+def withdrawn(home: Home) -> dict[str, str]:
+    """The reason for each patch that some stack has withdrawn, by sha256."""
+    reasons = {}
+    for folder in lookup.folders(home, "patches"):
+        for path in folder.glob("*.y*ml"):
+            if b"withdrawn" in path.read_bytes():
+                stack = lookup.typed(yamlfile.read(path), StackKeys)
+                reasons |= {item.sha256.lower(): item.reason for item in stack.withdrawn}
+    return reasons

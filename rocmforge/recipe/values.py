@@ -1,0 +1,110 @@
+"""Checks single values of a recipe. Each function gives the value in its one canonical form."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from rocmforge.errors import InputError, suggest
+from rocmforge.home import knowledge
+from rocmforge.plan import is_local
+from rocmforge.recipe.schema import Words
+
+_SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}
+
+
+def as_switch(value: str) -> bool | None:
+    return _SWITCHES.get(value.lower())
+
+
+def switch(value: str, where: str) -> bool:
+    return bool(as_switch(choice(value, _SWITCHES, "switch", where)))
+
+
+def words(value: Words) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\s,;]+", value if isinstance(value, str) else " ".join(value)))
+
+
+def choice(value: str, choices: Collection[str], what: str, where: str) -> str:
+    if value.lower() not in choices:
+        raise InputError(f"{value!r} is not a valid {what}", suggest(value, choices), where)
+    return value.lower()
+
+
+def name(value: str, what: str, where: str | None) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]*", value):
+        raise InputError(f"{value!r} is not a valid {what}", "use letters, digits, '.', '_' and '-'", where)
+    return value
+
+
+def commit(value: str, where: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{7,40}", value):
+        fix = "a recipe pins hashes: `git ls-remote REPO NAME` gives one, and `build --at NAME` tries one out"
+        raise InputError(f"{value!r} is not a git hash of 7 to 40 digits", fix, where)
+    return value.lower()
+
+
+def sha256(value: str, where: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", value):
+        raise InputError(f"{value!r} is not a sha256 of 64 digits", "`sha256sum FILE` gives it", where)
+    return value.lower()
+
+
+def url(value: str, where: str) -> str:
+    if not re.match(r"(https?|file)://", value):
+        raise InputError(f"{value!r} is not a URL", "start it with https://", where)
+    return value
+
+
+def path(value: str, folder: Path) -> Path:
+    return folder / Path(value.replace("\\", "/")).expanduser()
+
+
+def location(value: str, folder: Path, where: str | None) -> str:
+    """A git URL, or a path made absolute."""
+    if not value or value.startswith("-") or "::" in value.split("/")[0] or not value.isprintable():
+        raise InputError(f"{value!r} is not a git URL or a path", "write it like https://host/repo", where)
+    return str(path(value, folder).resolve()) if is_local(value) and "://" not in value else value
+
+
+def flags(value: Words, where: str) -> tuple[str, ...]:
+    """Compiler flags. An item such as `-mllvm --x` is two."""
+    try:
+        return tuple(flag for item in ([value] if isinstance(value, str) else value) for flag in shlex.split(item))
+    except ValueError as error:
+        raise InputError(f"cannot read these flags: {error}", "close the quotes", where) from error
+
+
+def version_range(value: str, where: str | None) -> str:
+    """A specifier. A bare version matches its patch levels: 7.1 is 7.1.x, and never 7.10."""
+    if re.fullmatch(r"\d+(\.\d+)*", value):
+        return f"=={value}.*"
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        return str(SpecifierSet(f"=={value}" if value[:1].isdigit() else value))
+    except InvalidSpecifier as error:
+        raise InputError(f"{value!r} is not a version or a range", 'write it like 7.14 or ">=7.2"', where) from error
+
+
+def variables(given: Mapping[str, str], where: str) -> dict[str, str]:
+    for key, value in given.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) or "\0" in value:
+            raise InputError(f"{key!r} is not a valid variable", "write `NAME: value`", where)
+    return dict(given)
+
+
+def option(key: str, value: Words, where: str) -> tuple[str, str]:
+    """A CMake option, without its `:TYPE`."""
+    text = value if isinstance(value, str) else ";".join(value)
+    found = re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]*)(:[A-Z]+)?", key)
+    if not found:
+        raise InputError(f"{key!r} is not the name of a CMake option", "write `NAME: value`, with no -D", where)
+    if not text.isprintable():
+        raise InputError(f"the value of {key} holds a line break or a control character", "keep it on one line", where)
+    return found[1], text
+
+
+def owner_advice(key: str) -> str | None:
+    """What to do instead, if this CMake option is rocmforge's to set."""
+    return next((fix for pattern, fix in knowledge("options")["owned"].items() if re.fullmatch(pattern, key)), None)
