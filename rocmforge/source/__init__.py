@@ -1,0 +1,1 @@
+"""The git store, mirrors, and getting and applying patches."""

@@ -1,0 +1,38 @@
+"""Writes a new recipe, with its commit pinned."""
+
+from pathlib import Path
+from typing import Any
+
+from rocmforge import files, yamlfile
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.recipe import load, lookup, values
+from rocmforge.source import pin
+from rocmforge.source.gitstore import GitStore
+
+
+def place(name: str) -> Path:
+    path = Path(name if name.endswith(lookup.SUFFIXES) else f"{name}.yaml" if "/" in name else f"recipes/{name}.yaml")
+    values.name(path.stem, "recipe name", None)
+    if path.exists():
+        raise InputError(f"{path} exists", "pick another name, or edit that file")
+    return path.resolve()
+
+
+def new(home: Home, name: str, extends: str, repo: str | None, at: str | None, keys: dict[str, Any]) -> Path:
+    path = place(name)
+    head: dict[str, Any] = {
+        "extends": str(Path(extends).resolve()) if Path(extends).suffix in lookup.SUFFIXES else extends
+    }
+    if repo:
+        store = GitStore(home)
+        repo = values.location(repo, Path.cwd(), "--repo")
+        source = {"repo": repo, "commit": store.resolve(at or "HEAD", repo)}
+        head = {"source": source | ({"track": at} if at and f"refs/heads/{at}" in store.list_refs(repo, at) else {})}
+    elif at:
+        moved = pin.at(home, load.load(home, extends), at)
+        head["source"] = {"commit": moved.commit} | ({"build": moved.build} if moved.build else {})
+    text = yamlfile.dump(head | keys).encode()
+    load.from_document(home, yamlfile.parse(text, path))
+    files.write_atomic(path, text)
+    return path

@@ -1,0 +1,73 @@
+"""Runs git so that the user's configuration cannot change a result."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocmforge import process
+from rocmforge.errors import WorkError
+
+_NEUTRAL = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_EDITOR": "true",
+    "GIT_COMMITTER_NAME": "rocmforge",
+    "GIT_COMMITTER_EMAIL": "rocmforge@localhost",
+    "GIT_COMMITTER_DATE": "@315532800 +0000",
+    "GIT_AUTHOR_NAME": "rocmforge",
+    "GIT_AUTHOR_EMAIL": "rocmforge@localhost",
+    "GIT_AUTHOR_DATE": "@315532800 +0000",
+}
+_ALWAYS = ("gc.auto=0", "maintenance.auto=false", f"core.hooksPath={os.devnull}", "core.quotePath=false")
+# Of the user's GIT_* variables, those that say how to reach a server.
+_TRANSPORT = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_CONFIG", "GIT_HTTP")
+
+
+@dataclass(frozen=True)
+class Git:
+    """A repository, bare or with a work tree."""
+
+    path: Path
+
+    def run(
+        self,
+        *args: str | Path,
+        input: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        check: bool = True,
+        remote: bool = False,
+        timeout: float | None = None,
+    ) -> process.Result:
+        """A `remote` command keeps the user's proxies, credentials and URL rewrites."""
+        if remote:
+            base = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_TRANSPORT)}
+            base |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+            base |= {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60", "SSH_ASKPASS_REQUIRE": "force"}
+        else:
+            base = {"PATH": os.environ.get("PATH", os.defpath), **_NEUTRAL}
+        settings = [word for setting in _ALWAYS for word in ("-c", setting)]
+        base |= {"LC_ALL": "C", **(env or {})}
+        result = process.run(
+            ["git", *settings, *args], cwd=self.path, env=base, input=input, check=False, timeout=timeout
+        )
+        if check and result.returncode:
+            raise WorkError(f"git {args[0]} failed: {process.complaint(result)}")
+        return result
+
+    def __call__(self, *args: str | Path, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return os.fsdecode(self.run(*args, input=input, env=env).stdout).strip()
+
+    def maybe(self, *args: str | Path) -> str | None:
+        """The output, or None if git says no."""
+        result = self.run(*args, check=False)
+        return None if result.returncode else os.fsdecode(result.stdout).strip()
+
+    def names(self, command: str, *args: str | Path, env: Mapping[str, str] | None = None) -> list[str]:
+        """The output of a command that takes -z."""
+        return os.fsdecode(self.run(command, "-z", *args, env=env).stdout).split("\0")[:-1]
+
+    def init(self, *options: str) -> None:
+        self("init", "--quiet", "--template=", "--initial-branch=main", *options)

@@ -1,0 +1,201 @@
+"""One bare repository for all sources. A commit is known by its hash, whoever served it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rocmforge import files, process
+from rocmforge.errors import InputError, WorkError
+from rocmforge.home import Home
+from rocmforge.plan import Mirror, public_url
+from rocmforge.source.git import Git
+
+PROBE_SECONDS = 5  # for a place that has another behind it
+LAST_PROBE_SECONDS = 30
+FIRST_DEPTH = 32
+
+
+class GitStore:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.path = home.data / "git"
+        self._silent: dict[str, str] = {}  # why each URL did not answer
+
+    @cached_property
+    def git(self) -> Git:
+        if not self.path.exists():
+            with self.home.lock("git", "using the git store"):
+                if not self.path.exists():
+                    with files.draft_folder(self.path) as draft:
+                        Git(draft).init("--bare")
+        return Git(self.path)
+
+    @contextmanager
+    def writing(self) -> Iterator[Git]:
+        git = self.git
+        with self.home.lock("git", "using the git store"):
+            for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
+                stale.unlink()
+            yield git
+
+    @contextmanager
+    def temporary(self) -> Iterator[Path]:
+        """A small scratch folder."""
+        with TemporaryDirectory(prefix="rocmforge-") as folder:
+            yield Path(folder)
+
+    def held(self, commit: str) -> str | None:
+        """The full hash, if the commit and all its files are here."""
+        if len(commit) == 40 and (self.path / "refs/pins" / commit).exists():
+            return commit
+        full = self.git.maybe("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}")
+        if full and self.git.maybe("rev-list", "--quiet", "--objects", "--no-walk", full) is not None:
+            self.git.run("update-ref", f"refs/pins/{full}", full, check=False)
+            return full
+        return None
+
+    def _remote(self, *args: str, timeout: float | None = None) -> str:
+        result = self.git.run(*args, remote=True, check=False, timeout=timeout)
+        if result.returncode:
+            said = re.sub(r"://[^/@\s]*@", "://", process.complaint(result))
+            raise WorkError(next((line for line in said.splitlines() if "fatal" in line), said).removeprefix("fatal: "))
+        return process.text(result.stdout)
+
+    def list_refs(self, repo: str, *patterns: str, timeout: float = LAST_PROBE_SECONDS) -> dict[str, str]:
+        if repo not in self._silent:
+            try:
+                listing = self._remote("ls-remote", "--", repo, *patterns, timeout=timeout)
+                pairs = (line.split("\t") for line in listing.splitlines())
+                return {name.removesuffix("^{}"): commit for commit, name in pairs}
+            except WorkError as error:
+                self._silent[repo] = error.message
+        raise WorkError(f"cannot reach {public_url(repo)}: {self._silent[repo]}", "check the address and the network")
+
+    def fetch(self, repo: str, what: str, *options: str) -> None:
+        with self.writing():
+            self._remote(
+                "-c",
+                "protocol.version=2",
+                "-c",
+                "fetch.fsckObjects=false",
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                "--no-recurse-submodules",
+                "--no-write-fetch-head",
+                "--update-shallow",
+                *options,
+                "--",
+                repo,
+                what,
+            )
+
+    def _from_git(self, repo: str, commit: str, timeout: float) -> None:
+        self.list_refs(repo, "HEAD", timeout=timeout)
+        if len(commit) == 40:
+            try:
+                return self.fetch(repo, commit, "--depth=1")
+            except WorkError:
+                pass  # a server may refuse hashes, or shallow fetches
+        for kind in ("heads", "tags"):
+            self.fetch(repo, f"+refs/{kind}/*:refs/seen/{files.digest(repo)[:16]}/{kind}/*", *self._whole())
+
+    def _whole(self) -> list[str]:
+        return ["--depth=2147483647"] if (self.path / "shallow").exists() else []
+
+    def obtain(self, commit: str, repo: str, mirrors: Sequence[Mirror] = (), where: str | None = None) -> str:
+        """Make sure that a commit is here, and give its full hash."""
+        if full := self.held(commit):
+            return full
+        from rocmforge.source import archives
+
+        places = [Mirror(git=repo), *mirrors]
+        reasons = []
+        with self.home.report.step(f"fetch {commit[:12]}") as step:
+            for place in places:
+                label = public_url(place.git or place.bundle) if place.git or place.bundle else f"PyPI's {place.pypi}"
+                try:
+                    if place.git:
+                        self._from_git(place.git, commit, LAST_PROBE_SECONDS if place is places[-1] else PROBE_SECONDS)
+                    else:
+                        with archives.opened(self.home, place, step) as path:
+                            if place.bundle:
+                                self.fetch(str(path), f"+refs/*:refs/seen/{files.digest(place)[:16]}/*")
+                            else:
+                                self._from_archive(path, commit)
+                except WorkError as error:
+                    reasons.append(error.message if label in error.message else f"{label}: {error.message}")
+                    continue
+                if full := self.held(commit):
+                    step.title += f" from {label}"
+                    return full
+                reasons.append(f"{label} does not have it")
+            fix = "check the hash, or add a place that holds it to `source.mirrors`"
+            raise WorkError("\n".join([f"cannot get commit {commit}", *reasons]), fix, where)
+
+    def _from_archive(self, folder: Path, commit: str) -> None:
+        for repo in sorted(folder.iterdir()):
+            if full := Git(repo).maybe("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}"):
+                self.fetch(str(repo), full, "--depth=1")
+
+    def resolve(self, ref: str, repo: str, mirrors: Sequence[Mirror] = ()) -> str:
+        """The commit that a branch, a tag or a hash means now, fetched."""
+        if re.fullmatch(r"[0-9a-f]{40}", ref):
+            return self.obtain(ref, repo, mirrors)
+        failure: WorkError | None = None
+        for url in (repo, *(mirror.git for mirror in mirrors if mirror.git)):
+            try:
+                refs = self.list_refs(url, ref, f"{ref}^{{}}", timeout=PROBE_SECONDS if mirrors else LAST_PROBE_SECONDS)
+            except WorkError as error:
+                failure = failure or error
+                continue
+            for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/{ref}"):
+                if name in refs:
+                    return self.obtain(refs[name], url, mirrors)
+        if re.fullmatch(r"[0-9a-f]{7,}", ref):
+            return self.obtain(ref, repo, mirrors)
+        raise failure or InputError(f"{public_url(repo)} has no branch or tag {ref}", "`git ls-remote` lists them")
+
+    def boundary(self, *revisions: str) -> set[str]:
+        """The commits in a range at which the history here is cut off."""
+        shallow = self.path / "shallow"
+        cut = set(shallow.read_text().split()) if shallow.exists() else set()
+        return cut and cut & set(self.git("rev-list", *revisions).split())
+
+    def fork_point(self, tip: str, repo: str, other: str, other_repo: str) -> str | None:
+        """The newest common ancestor of two commits, with as much history fetched as that takes."""
+        depth = FIRST_DEPTH
+        before: object = None
+        while True:
+            base = self.git.maybe("merge-base", tip, other)
+            cuts = [self.boundary(commit, *([f"^{base}"] if base else [])) for commit in (tip, other)]
+            if not any(cuts) or cuts == before:  # complete, or the remotes are themselves shallow
+                return base
+            for commit, url, cut in zip((tip, other), (repo, other_repo), cuts, strict=True):
+                if cut:
+                    self.fetch(url, commit, f"--deepen={depth}")
+            before, depth = cuts, depth * 4
+
+    def build_number(self, commit: str, repo: str) -> int:
+        """Upstream's count of commits, or 0 if nobody can tell. The first answer is kept."""
+
+        def count() -> int:
+            if not self.boundary(commit):
+                return int(self.git("rev-list", "--count", commit))
+            try:
+                for name, tagged in self.list_refs(repo, "refs/tags/b*", timeout=PROBE_SECONDS).items():
+                    if tagged == commit and (number := name.removeprefix("refs/tags/b")).isdecimal():
+                        return int(number)
+                with self.temporary() as folder:
+                    counter = Git(folder)
+                    counter.init("--bare")
+                    counter("remote", "add", "--", "origin", repo)
+                    counter.run("fetch", "--quiet", "--no-tags", "--filter=tree:0", "origin", commit, remote=True)
+                    return 0 if (folder / "shallow").exists() else int(counter("rev-list", "--count", commit))
+            except WorkError:
+                return 0
+
+        return self.home.remember("build-number", commit, int, count)

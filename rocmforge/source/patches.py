@@ -1,0 +1,222 @@
+"""Gets the patches that a recipe lists, and keeps them by content."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from rocmforge import files
+from rocmforge.errors import InputError, WorkError, suggest
+from rocmforge.plan import Origin, Patch, is_local, public_url
+from rocmforge.recipe.model import Entry, Recipe
+from rocmforge.source import patchfile
+from rocmforge.source.gitstore import GitStore
+from rocmforge.source.patchfile import Change
+
+MAX_COMMITS = 1000
+# Options that make `git format-patch` give the same text in every repo.
+STABLE = (
+    "--stdout",
+    "--zero-commit",
+    "--no-signature",
+    "--no-numbered",
+    "--no-stat",
+    "--full-index",
+    "--binary",
+    "--always",
+    "--find-renames",
+)
+
+File = tuple[str, bytes, Origin | None]  # name, content, and where it is published
+
+
+def _path(store: GitStore, sha256: str) -> Path:
+    return store.home.data / "patches" / sha256
+
+
+def _kept(store: GitStore, sha256: str | None) -> bytes | None:
+    if sha256 and (path := _path(store, sha256)).exists() and files.sha256(data := path.read_bytes()) == sha256:
+        return data
+    return None
+
+
+def _keep(store: GitStore, data: bytes) -> str:
+    sha256 = files.sha256(data)
+    if _kept(store, sha256) is None:
+        files.write_atomic(_path(store, sha256), data)
+    return sha256
+
+
+def _check(name: str, data: bytes, pin: str | None, where: str | None) -> bytes:
+    if pin and files.sha256(data) != pin:
+        fix = "it was changed after it was pinned; pin the new hash only if you trust it"
+        raise WorkError(f"{name} has sha256 {files.sha256(data)}, not {pin}", fix, where)
+    return data
+
+
+def series_files(path: Path, where: str | None) -> list[Path]:
+    """The patches of a folder: those in its quilt `series` file, or else all in name order."""
+    listing = path / "series" if path.is_dir() else path
+    if path.is_dir() and not listing.exists():
+        found = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".patch", ".diff", ".mbox"))
+        if not found:
+            raise InputError(f"{path} holds no .patch or .diff file", "check the path", where)
+        return found
+    paths = []
+    text = files.read_limited(listing, 1 << 20, where).decode("utf-8-sig", "replace")
+    for number, line in enumerate(text.splitlines(), 1):
+        line = re.sub(r"(^|\s)#.*", "", line).strip().removesuffix("-p1").rstrip()
+        if re.search(r"\s-(p\d+|R)\b", line):
+            raise InputError(
+                "only -p1 patches are supported", "refresh it with `quilt refresh -p1`", f"{listing}:{number}"
+            )
+        if line:
+            paths.append(listing.parent / line)
+    return paths
+
+
+def from_url(store: GitStore, url: str, pin: str | None) -> File:
+    data = _kept(store, pin)
+    name = unquote(PurePosixPath(urlsplit(url).path).name) or "patch"
+    if data is None:
+        from rocmforge import download
+
+        with download.fetched(store.home, url, pin, limit=patchfile.MAX_BYTES) as (path, _):
+            data = path.read_bytes()
+        _keep(store, data)
+    return name, data, Origin(url=url)
+
+
+def from_repo(store: GitStore, repo: str, commit: str, path: str, pin: str | None, where: str | None) -> File:
+    home = store.home
+    full, sha256 = home.recall("repo-file", (commit, path), tuple[str, str]) or (commit, pin)
+    data = _kept(store, sha256) if len(full) == 40 else None
+    if data is None:
+        full = store.obtain(commit, repo, where=where)
+        size = store.git.maybe("cat-file", "-s", f"{full}:{path}")
+        if size is None:
+            fix = suggest(path, store.git.names("ls-tree", "-r", "--name-only", full))
+            raise InputError(f"commit {full[:12]} has no file {path}", fix, where)
+        if int(size) > patchfile.MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {patchfile.MAX_BYTES >> 20} MiB", where=where)
+        data = store.git.run("cat-file", "blob", f"{full}:{path}").stdout
+        home.keep("repo-file", (commit, path), (full, _keep(store, data)))
+    return PurePosixPath(path).name, _check(path, data, pin, where), Origin(repo=repo, commit=full, path=path)
+
+
+def file_name(subject: str, number: int) -> str:
+    slug = re.sub(r"[^A-Za-z0-9_]+", "-", subject)[:52].strip("-")
+    return f"{number:04}-{slug or 'patch'}.patch"
+
+
+def commit_mails(store: GitStore, base: str, tip: str, where: str | None = None) -> list[tuple[str, bytes]]:
+    """A mail for each commit of base..tip. A range that holds merges becomes one."""
+    git = store.git
+    commits = [line.split() for line in git("rev-list", "--reverse", "--parents", f"{base}..{tip}").splitlines()]
+    if len(commits) > MAX_COMMITS:
+        raise InputError(f"the range holds more than {MAX_COMMITS} commits", "use the fork as `source`", where)
+    if any(len(line) != 2 for line in commits):
+        squashed = git("commit-tree", "-p", base, "-m", f"Changes of {base[:12]}..{tip[:12]}", f"{tip}^{{tree}}")
+        commits = [[squashed, base]]
+    mails = []
+    for number, (commit, _) in enumerate(commits, 1):
+        mail = git.run("format-patch", *STABLE, "-1", commit).stdout
+        subject = Change("", b"", mail.partition(b"\n\n")[0]).message.text
+        mails.append((file_name(subject, number), mail))
+    return mails
+
+
+def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | None) -> list[File]:
+    known = store.home.recall("range", (base, tip), tuple[str, str, list[tuple[str, str]]])
+    if known is None or any(_kept(store, sha256) is None for _, sha256 in known[2]):
+        first, last = (store.obtain(commit, repo, where=where) for commit in (base, tip))
+        if store.fork_point(last, repo, first, repo) != first:
+            raise InputError(
+                f"{base[:12]} is not an ancestor of {tip[:12]}", "`rocmforge patch add` finds the base", where
+            )
+        mails = [(name, _keep(store, mail)) for name, mail in commit_mails(store, first, last, where)]
+        known = store.home.keep("range", (base, tip), (first, last, mails))
+    origin = Origin(repo=repo, base=known[0], commit=known[1])
+    return [(name, _path(store, sha256).read_bytes(), origin) for name, sha256 in known[2]]
+
+
+def branch_base(store: GitStore, recipe: Recipe, repo: str, head: str, where: str | None = None) -> str:
+    """Where a branch or a pull request left upstream."""
+    head = store.obtain(head, repo, where=where)
+    for upstream in (recipe.track, recipe.commit):  # once it is merged, only the pin tells
+        tip = store.resolve(upstream, recipe.repo, recipe.mirrors)
+        base = store.fork_point(head, repo, tip, recipe.repo)
+        if base and base != head:
+            return base
+    raise InputError(f"{head[:12]} has no commits of its own on top of upstream", "drop it, or give `base:`", where)
+
+
+def _files(store: GitStore, recipe: Recipe, entry: Entry) -> Iterable[File]:
+    keys, where = entry.keys, entry.where
+    repo = keys.repo or recipe.repo
+    if keys.file or keys.series:
+        for path in series_files(Path(keys.series), where) if keys.series else [Path(keys.file or "")]:
+            data = files.read_limited(path, patchfile.MAX_BYTES, where)
+            yield path.name, _check(path.name, data, keys.sha256, where), None
+    elif keys.url:
+        yield from_url(store, keys.url, keys.sha256)
+    elif keys.paths and keys.commit:
+        pins = keys.paths if isinstance(keys.paths, dict) else {}
+        yield from (from_repo(store, repo, keys.commit, path, pins.get(path), where) for path in keys.paths)
+    elif keys.range:
+        base, _, tip = keys.range.partition("..")
+        yield from from_range(store, repo, base, tip, where)
+    elif head := keys.head:
+        base = keys.base or store.home.remember(
+            "pr-base", head, str, lambda: branch_base(store, recipe, repo, head, where)
+        )
+        yield from ((f"pr{keys.pr}-{name}", *rest) for name, *rest in from_range(store, repo, base, head, where))  # type: ignore[misc]
+
+
+def changes_in(file: File, where: str | None = None, entry: int | None = None) -> list[Change]:
+    name, data, origin = file
+    sha256 = files.sha256(data)
+    return [
+        Change(part, diff, words, sha256, origin, entry) for part, words, diff in patchfile.parse(name, data, where)
+    ]
+
+
+def _called(change: Change, name: str) -> bool:
+    """By its file's name, with or without the suffix, or by its leading number."""
+    file = change.name.partition("#")[0]
+    return os.path.basename(name) in (change.name, file, Path(file).stem, file.partition("-")[0])
+
+
+def gather(store: GitStore, recipe: Recipe) -> list[Change]:
+    """The recipe's patches, in order."""
+    changes = [
+        change
+        for index, entry in enumerate(recipe.entries)
+        for file in _files(store, recipe, entry)
+        for change in changes_in(file, entry.where, index)
+    ]
+    for name in recipe.without:
+        if not any(_called(change, name) for change in changes):
+            known = [*(change.name for change in changes), *(entry.stack for entry in recipe.entries if entry.stack)]
+            raise InputError(f"{recipe.name} has no patch or stack called {name}", suggest(name, known))
+    return [change for change in changes if not any(_called(change, name) for name in recipe.without)]
+
+
+def check_local(store: GitStore, recipe: Recipe) -> None:
+    """Read the patches that need no network."""
+    local = tuple(entry for entry in recipe.entries if entry.keys.file or entry.keys.series)
+    gather(store, msgspec.structs.replace(recipe, entries=local))
+
+
+def to_plan(change: Change) -> Patch:
+    """A patch that a stranger could not fetch travels in the plan, without its author's name."""
+    place = change.origin and (change.origin.url or change.origin.repo)
+    if place and not is_local(place) and public_url(place) == place:
+        return Patch(change.name, change.digest, change.sha256, change.origin)
+    try:
+        return Patch(change.name, change.digest, change.sha256, diff=change.diff.decode())
+    except UnicodeDecodeError:
+        return Patch(change.name, change.digest, change.sha256, diff_base64=change.diff)

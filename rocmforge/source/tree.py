@@ -1,0 +1,145 @@
+"""Applies patches inside the git store, and writes trees out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urljoin
+
+from rocmforge import files, process
+from rocmforge.errors import InputError, TreeError, WorkError
+from rocmforge.plan import Mirror, is_local
+from rocmforge.recipe.model import Recipe
+from rocmforge.source import patches
+from rocmforge.source.git import Git
+from rocmforge.source.gitstore import GitStore
+from rocmforge.source.patchfile import Change, Message
+
+BASE_REF = "refs/rocmforge/base"
+
+
+@dataclass(frozen=True)
+class Patched:
+    """A recipe's source. `trees[n]` is the tree after n patches."""
+
+    commit: str
+    changes: Sequence[Change]
+    trees: Sequence[str]
+
+    @property
+    def tree(self) -> str:
+        return self.trees[-1]
+
+
+def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]:
+    git = store.git
+    trees = [git("rev-parse", f"{commit}^{{tree}}")]
+    with store.temporary() as folder:
+        env = {"GIT_INDEX_FILE": str(folder / "index")}
+        git("read-tree", commit, env=env)
+        for change in changes:
+            apply = ("apply", "--cached", "--whitespace=nowarn")
+            if change.diff and (result := git.run(*apply, input=change.diff, env=env, check=False)).returncode:
+                said = process.complaint(result).replace("error: ", "")
+                if re.search("corrupt|No valid patches|invalid path|without header|lacks filename", said):
+                    raise InputError(f"{change.name} is damaged: {said}", "save it again from where it came, unedited")
+                if not git.run(*apply, "--reverse", "--check", input=change.diff, env=env, check=False).returncode:
+                    fix = f"drop it from the recipe, or pass --without {change.name}"
+                    raise TreeError(f"{change.name} is already in {commit[:12]} or an earlier patch", fix)
+                fix = "pin the commit that it was written for, and move it with `rocmforge rebase`"
+                raise TreeError(f"{change.name} does not apply to {commit[:12]}\n{said}", fix)
+            trees.append(git("write-tree", env=env))
+    return trees
+
+
+def apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: bool = True) -> Patched:
+    """Apply all patches or none. With `present` off, the hashes are enough and git is not asked twice."""
+    key = (commit, [change.digest for change in changes])
+    trees = store.home.recall("trees", key, list[str])
+    if trees is None or (present and store.git.maybe("cat-file", "-e", trees[-1]) is None):
+        trees = store.home.keep("trees", key, _apply(store, commit, changes))
+    return Patched(commit, changes, trees)
+
+
+def prepare(store: GitStore, recipe: Recipe, *, present: bool = True) -> Patched:
+    """Fetch a recipe's commit and patches, apply them, and check each `tree` at its point."""
+    commit = store.obtain(recipe.commit, recipe.repo, recipe.mirrors, recipe.places.get("source"))
+    patched = apply(store, commit, patches.gather(store, recipe), present=present)
+    for check in recipe.trees:
+        actual = patched.trees[sum((change.entry or 0) < check.after for change in patched.changes)]
+        if not actual.startswith(check.tree):
+            fix = "a patch or the commit is not the one this recipe was written for; update `tree` if you changed it"
+            raise WorkError(f"the patched tree is {actual}, not {check.tree}", fix, check.where)
+    return patched
+
+
+def commit_tree(git: Git, tree: str, parent: str, message: Message) -> str:
+    given = {"NAME": message.author, "EMAIL": message.email, "DATE": message.date}
+    env = {f"GIT_AUTHOR_{key}": value for key, value in given.items() if value}
+    return git("commit-tree", "-p", parent, tree, input=message.text.replace("\0", "").encode() + b"\n", env=env)
+
+
+def commits(store: GitStore, patched: Patched) -> list[str]:
+    """The base, and a commit for each patch."""
+    chain = [patched.commit]
+    for change, tree in zip(patched.changes, patched.trees[1:], strict=True):
+        chain.append(commit_tree(store.git, tree, chain[-1], change.message))
+    return chain
+
+
+def _submodules(store: GitStore, tree: str, repo: str, mirrors: Sequence[Mirror]) -> Iterator[tuple[str, str, str]]:
+    """The path, URL and commit of each submodule, fetched."""
+    rows = (row.split(None, 3) for row in store.git.names("ls-tree", "-r", tree) if row.startswith("160000"))
+    links = {path: commit for _, _, commit, path in rows}
+    if not links or store.git.maybe("cat-file", "-e", f"{tree}:.gitmodules") is None:
+        return
+    settings = dict(
+        item.partition("\n")[::2] for item in store.git.names("config", "--list", f"--blob={tree}:.gitmodules")
+    )
+    for key, path in settings.items():
+        if key.endswith(".path") and path in links:
+            url = settings.get(f"{key.removesuffix('path')}url", "")
+            if url.startswith(("./", "../")):
+                host, colon, rest = repo.rpartition(":") if "://" not in repo else ("", "", repo)
+                url = host + colon + urljoin(rest.rstrip("/") + "/", url)
+            if is_local(url) and not is_local(repo):
+                raise WorkError(f"the submodule {path} points at a path on this machine", "tell the repo's owner")
+            yield path, url, store.obtain(links[path], url, mirrors)
+
+
+def export(
+    store: GitStore, tree: str, into: Path, repo: str = "", mirrors: Sequence[Mirror] = (), *, submodules: bool = True
+) -> None:
+    """Write a tree out, with no git data."""
+    into.mkdir(parents=True, exist_ok=True)
+    with store.temporary() as folder:
+        env = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_WORK_TREE": str(into), "GIT_DIR": str(store.path)}
+        store.git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree, env=env)
+    for path, url, commit in _submodules(store, tree, repo, mirrors) if submodules else ():
+        export(store, commit, into / path, url, mirrors)
+
+
+def clone(store: GitStore, base: str, tip: str, into: Path, repo: str, mirrors: Sequence[Mirror]) -> Git:
+    """Make `into` a repo of its own, at `tip`, with the history back to `base`."""
+    git = Git(into)
+    git.init()
+    depth = int(store.git("rev-list", "--count", f"{base}..{tip}")) + 1
+    git("fetch", "--quiet", f"--depth={depth}", "--", store.path, tip)
+    git("checkout", "--quiet", "-B", "main", tip)
+    git("update-ref", BASE_REF, base)
+    git("remote", "add", "--", "upstream", repo)
+    for path, url, commit in _submodules(store, tip, repo, mirrors):
+        clone(store, commit, commit, into / path, url, mirrors)
+    return git
+
+
+def checkout(store: GitStore, recipe: Recipe, into: Path) -> Patched:
+    """A git repo with one commit a patch."""
+    into = into.resolve()
+    if into.exists() and (not into.is_dir() or any(into.iterdir())):
+        raise InputError(f"{into} is not an empty folder", "name a new one")
+    patched = prepare(store, recipe)
+    with store.home.lock(f"checkout-{files.digest(str(into))}", "writing there"), files.draft_folder(into) as draft:
+        git = clone(store, patched.commit, commits(store, patched)[-1], draft, recipe.repo, recipe.mirrors)
+        git("config", "rocmforge.recipe", recipe.path)
+    return patched
