@@ -1,0 +1,78 @@
+"""AMD's ROCm archives: which one serves a set of targets, and installing it without root."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from rocmforge import files
+from rocmforge.errors import InputError, WorkError
+from rocmforge.home import Home
+from rocmforge.plan import public_url
+from rocmforge.toolchain import model
+from rocmforge.toolchain.family import Archives
+
+SIZE = 10 << 30  # the download and the unpacked files together
+
+
+@dataclass(frozen=True)
+class Archive:
+    name: str
+    version: str
+    url: str
+    sha256: str | None
+    rccl: bool
+
+
+def choose(home: Home, spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> Archive | None:
+    """The newest archive in a range, for the smallest family that holds all targets."""
+    served = {target for members in spec.families.values() for target in members}
+    if unserved := sorted(set(gfx) - served):
+        raise InputError(f"AMD publishes no stable archive for {unserved[0]}", "try --toolchain debian")
+    family = next((name for name, members in spec.families.items() if set(gfx) <= set(members)), spec.all)
+    known = [release.version for release in spec.releases if family in (release.families or [family])]
+    # A release that is newer than the table is tried under the name that it should have.
+    asked = [item.version.removesuffix(".*") for item in wanted if item.operator == "=="]
+    guesses = [version + ".0" * (2 - version.count(".")) for version in asked]
+    oldest = min(Version(release.version) for release in spec.releases)
+    versions = list(wanted.filter(known)) or [guess for guess in wanted.filter(guesses) if Version(guess) >= oldest]
+    if not versions:
+        return None
+    version = max(versions, key=Version)
+    stable = (host.url for host in spec.hosts if SpecifierSet(host.versions).contains(version, prereleases=True))
+    base = home.settings.amd_mirror or (spec.nightly if re.search(r"a\d{8}", version) else next(stable))
+    file = spec.file.format(family=family, version=version)
+    rccl = not set(gfx) & set(spec.without_rccl)
+    return Archive(f"rocm-{version}-{family}", version, f"{base.rstrip('/')}/{file}", spec.sha256.get(file), rccl)
+
+
+def install(home: Home, archive: Archive) -> Path:
+    from rocmforge import download
+
+    folder = home.data / "toolchains" / archive.name
+    pin = archive.sha256 or home.recall("amd-archive", archive.name, str)
+    try:
+        with (
+            home.report.step(f"download and unpack {public_url(archive.url)}") as step,
+            download.fetched(home, archive.url, pin, step=step) as (path, sha256),
+            files.draft_folder(folder) as draft,
+        ):
+            try:
+                download.unpack(path, draft)
+                found = model.inspect(archive.name, draft)
+                if not found or Version(found.version or "0").release != Version(archive.version).release:
+                    holds = f"ROCm {found.version}" if found else "no ROCm"
+                    raise WorkError(f"the archive of ROCm {archive.version} holds {holds}", "check `amd_mirror`")
+            except WorkError:
+                if not pin:
+                    path.unlink()
+                raise
+            home.keep("amd-archive", archive.name, sha256)
+            os.sync()
+    except download.NotFoundError as error:
+        fix = "check the version; or unpack an archive yourself and pass its folder to --rocm"
+        raise WorkError(f"there is no {archive.name} to download: {error.message}", fix) from error
+    return folder

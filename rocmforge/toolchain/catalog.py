@@ -1,0 +1,261 @@
+"""The toolchains on this machine, and the choice among them."""
+
+import glob
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from rocmforge import files, process
+from rocmforge.errors import InputError, WorkError, suggest
+from rocmforge.home import Home
+from rocmforge.recipe import gfx as gfx_names
+from rocmforge.recipe import lookup, values
+from rocmforge.recipe.model import Recipe
+from rocmforge.store import Build, Store
+from rocmforge.toolchain import amd, debian, family, gpus, model
+from rocmforge.toolchain.model import Toolchain
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A toolchain, and how to get it if it is not present."""
+
+    toolchain: Toolchain
+    archive: amd.Archive | None = None
+    debian: family.Debian | None = None
+
+    @property
+    def rccl(self) -> bool:
+        if self.debian:
+            return "librccl-dev" in self.debian.packages
+        return self.archive.rccl if self.archive else self.toolchain.has_package("rccl")
+
+
+def _with_sdk(toolchain: Toolchain) -> Toolchain:
+    sdk = os.environ.get("VULKAN_SDK")
+    usable = sdk and not toolchain.root and Path(sdk, "bin/glslc").exists() and not toolchain.which("glslc")
+    return msgspec.structs.replace(toolchain, vulkan_sdk=sdk) if usable else toolchain
+
+
+def system() -> Toolchain:
+    """The host's compiler. Clang comes first, as the cache can do more for it."""
+    for cc, cxx in (("clang", "clang++"), ("gcc", "g++")):
+        if found := shutil.which(cxx, path="/usr/bin:/bin"):
+            return Toolchain("system", "installed", str(Path(found).with_name(cc)), found)
+    return Toolchain("system", "installed", "/usr/bin/gcc", "/usr/bin/g++")
+
+
+def _own(folder: Path) -> Toolchain | None:
+    """A toolchain in the home: a Debian root, an unpacked archive, or a link that the user added."""
+    if (folder / debian.PACKAGE_LIST).exists():
+        return model.inspect(folder.name, Path("/usr"), folder)
+    found = model.inspect(folder.name, folder.resolve())
+    return found if folder.is_symlink() or not found else msgspec.structs.replace(found, kind="archive")
+
+
+def _folders(home: Home) -> Iterator[Path]:
+    if path := os.environ.get("ROCM_PATH"):
+        yield Path(path)
+    for pattern in family.load(home, "rocm").search:
+        yield from map(Path, sorted(glob.glob(pattern)))
+    if tool := shutil.which("rocm-sdk"):
+        stamp = (tool, os.stat(tool).st_mtime_ns)
+        ask = [tool, "path", "--root"]
+        answer = home.recall("rocm-sdk", stamp, str) or process.text(process.run(ask, check=False).stdout).strip()
+        if answer:
+            yield Path(home.keep("rocm-sdk", stamp, answer))
+
+
+def found(home: Home) -> list[Toolchain]:
+    """Every ROCm here, once. Of the home's own, the newest comes first."""
+    folders = sorted((home.data / "toolchains").glob("[!.]*"), key=lambda path: -path.lstat().st_mtime_ns)
+    toolchains = [_own(folder) for folder in folders]
+    for folder in dict.fromkeys(folder.resolve() for folder in _folders(home)):
+        toolchains.append(model.inspect("distribution" if folder == Path("/usr") else folder.name, folder))
+    unique: dict[object, Toolchain] = {}
+    for toolchain in filter(None, toolchains):
+        unique.setdefault((toolchain.root, toolchain.rocm), toolchain)
+    return list(unique.values())
+
+
+def _debian(home: Home, name: str, spec: family.Debian, *, fresh: bool = False) -> Choice:
+    for toolchain in () if fresh else found(home):
+        if toolchain.root and toolchain.name.rpartition("-")[0] == name:
+            return Choice(toolchain)
+    major = next((package.split("-")[1] for package in spec.packages if package.startswith("libomp-")), "")
+    llvm = f"/usr/lib/llvm-{major}"
+    forecast = Toolchain(
+        name,
+        "debian",
+        f"{llvm}/bin/clang",
+        f"{llvm}/bin/clang++",
+        spec.rocm,
+        "/usr",
+        f"{llvm}/lib/clang/{major}/amdgcn/bitcode",
+        root=str(home.data / "toolchains" / name),
+        present=False,
+    )
+    return Choice(forecast, debian=spec)
+
+
+def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str, ...], where: str | None) -> Choice:
+    here = found(home)
+    matches = [toolchain for toolchain in here if wanted.contains(toolchain.version or "0", prereleases=True)]
+    preferred = os.path.realpath(os.environ.get("ROCM_PATH") or os.devnull)
+    order = ("debian", "archive", "installed")
+    ranks = [
+        (
+            set(gfx) <= match.kernels(),
+            match.rocm == preferred and not match.root,
+            order.index(match.kind),
+            Version(match.version or "0"),
+        )
+        for match in matches
+    ]
+    best = matches[ranks.index(max(ranks))] if matches else None
+    if best and max(ranks)[0]:
+        return Choice(best)
+    try:
+        archive = spec.archives and amd.choose(home, spec.archives, wanted, gfx)
+    except InputError:
+        if not best:
+            raise
+        archive = None
+    folder = home.data / "toolchains" / (archive.name if archive else "")
+    if archive and not folder.exists():
+        llvm = folder / "lib/llvm"
+        paths = (llvm / "bin/clang", llvm / "bin/clang++", archive.version, folder, llvm / "amdgcn/bitcode")
+        return Choice(Toolchain(archive.name, "archive", *map(str, paths), present=False), archive)  # type: ignore[misc]
+    if best:
+        return Choice(best)
+    have = ", ".join(toolchain.label for toolchain in here) or "none"
+    fix = f"install it and pass its folder to --rocm, or pick another; installed: {have}"
+    raise InputError(f"no ROCm {describe(wanted)} is installed, and AMD has no archive of one", fix, where)
+
+
+def describe(wanted: SpecifierSet) -> str:
+    return str(wanted).removeprefix("==").removesuffix(".*")
+
+
+def named(
+    home: Home, name: str, wanted: SpecifierSet, gfx: tuple[str, ...], where: str | None = None, *, fresh: bool = False
+) -> Choice:
+    """A family's best toolchain, or the one toolchain of this name."""
+    families = lookup.available(home, "toolchains")
+    if name not in families:
+        here = {toolchain.name: toolchain for toolchain in found(home)}
+        if name not in here:
+            raise InputError(f"no toolchain is called {name}", suggest(name, [*families, *here]), where)
+        return Choice(here[name])
+    spec = family.load(home, name)
+    if spec.debian:
+        return _debian(home, name, spec.debian, fresh=fresh)
+    return Choice(system()) if spec.kind == "system" else _rocm(home, spec, wanted, gfx, where)
+
+
+def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, name: str | None) -> Choice:
+    """The toolchain for a recipe, given --rocm and --toolchain. Nothing is installed."""
+    if rocm and name:
+        raise InputError("--rocm and --toolchain both pick the toolchain", "give one of them")
+    hip = "hip" in recipe.backends
+    allowed = SpecifierSet(recipe.rocm or "")
+    if rocm and ("/" in rocm or Path(rocm).is_dir()):
+        choice = Choice(model.at_path(Path(rocm).resolve().name, Path(rocm), "--rocm"))
+    elif rocm:
+        choice = named(home, "rocm", SpecifierSet(values.version_range(rocm, "--rocm")), gfx, "--rocm")
+    else:
+        where = "--toolchain" if name else recipe.places.get("toolchain") or recipe.places.get("rocm")
+        choice = named(home, name or recipe.toolchain or ("rocm" if hip else "system"), allowed, gfx, where)
+    toolchain = choice.toolchain
+    if hip and not toolchain.version:
+        raise InputError(
+            f"{toolchain.label} has no ROCm, which the hip backend needs", "pass --rocm or --toolchain debian"
+        )
+    if hip and not allowed.contains(toolchain.version or "0", prereleases=True):
+        fix = f"pick another, or try it anyway with --set rocm={toolchain.version}"
+        raise InputError(
+            f"{recipe.name} needs ROCm {describe(allowed)}, not {toolchain.label}", fix, recipe.places.get("rocm")
+        )
+    return Choice(_with_sdk(toolchain), choice.archive, choice.debian)
+
+
+def by_name_or_version(home: Home, what: str, gfx: str | None, *, fresh: bool = False) -> Choice:
+    by_version = what[:1].isdigit()
+    targets = gfx_names.parse(gfx, "--gfx") if gfx else gpus.cards(gpus.detect())
+    wanted = SpecifierSet(values.version_range(what, None) if by_version else "")
+    choice = named(home, "rocm" if by_version else what, wanted, targets, fresh=fresh)
+    if choice.archive and not targets:
+        raise InputError(f"ROCm {what} is not installed, and no AMD GPU was found to pick its archive by", "pass --gfx")
+    return choice
+
+
+def present(home: Home, what: str) -> Toolchain:
+    toolchain = by_name_or_version(home, what, None).toolchain
+    if not toolchain.present:
+        raise InputError(f"{what} is not installed", f"rocmforge toolchain install {what}")
+    return toolchain
+
+
+def install(home: Home, choice: Choice) -> Toolchain:
+    """The chosen toolchain, downloaded if it has to be."""
+    forecast = choice.toolchain
+    if forecast.present:
+        return forecast
+    before = {toolchain.name for toolchain in found(home)}
+    with home.lock(f"install-{forecast.name}", f"installing {forecast.name}"):
+        home.cache.mkdir(parents=True, exist_ok=True)
+        for toolchain in found(home):  # the process that we waited for may have done it
+            if toolchain.name not in before and toolchain.name.startswith(forecast.name):
+                return _with_sdk(toolchain)
+        files.need_space(home.data, debian.SIZE if choice.debian else amd.SIZE, forecast.label)
+        if choice.debian:
+            folder = debian.install(home, forecast.name, choice.debian)
+        else:
+            assert choice.archive
+            folder = amd.install(home, choice.archive)
+    installed = _own(folder)
+    if not installed:
+        raise WorkError(f"{folder} holds no usable ROCm", f"rocmforge toolchain remove {folder.name}")
+    return _with_sdk(installed)
+
+
+def add(home: Home, path: Path, name: str | None) -> Toolchain:
+    """Make an install in an unusual place known."""
+    toolchain = model.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
+    link = home.data / "toolchains" / toolchain.name
+    if toolchain.name in lookup.available(home, "toolchains") or os.path.lexists(link):
+        if os.path.realpath(link) == toolchain.rocm:
+            return toolchain
+        raise InputError(f"the name {toolchain.name} is taken", "give another with --name")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(toolchain.rocm or "")
+    return toolchain
+
+
+def remove(home: Home, name: str) -> None:
+    """Delete a downloaded toolchain that no build needs, or forget an added one."""
+    own = {path.name: path for path in (home.data / "toolchains").glob("[!.]*")}
+    matches = [name] if name in own else [other for other in own if other.rpartition("-")[0] == name]
+    if len(matches) != 1:
+        raise InputError(f"{name} is not one toolchain that rocmforge installed or was given", suggest(name, own))
+    folder = own[matches[0]]
+    if folder.is_symlink():
+        return folder.unlink()
+    store = Store(home)
+    places = {id: Build(store.builds / id).local for id in store.ids()}
+    if ids := [id for id, local in places.items() if str(folder) in (local.root, local.rocm)]:
+        raise WorkError(
+            f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(id[:12] for id in ids)}"
+        )
+
+    def refuse() -> None:
+        raise WorkError(f"{name} is in use", "try again when the build or program has ended")
+
+    with home.unleased(folder.name, refuse):
+        files.discard(folder)

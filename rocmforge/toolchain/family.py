@@ -1,0 +1,50 @@
+"""The files in toolchains/, which say where each family of toolchains comes from."""
+
+from typing import Literal
+
+from rocmforge import yamlfile
+from rocmforge.home import Home
+from rocmforge.recipe import lookup
+from rocmforge.recipe.schema import Keys
+
+
+class Host(Keys, frozen=True):
+    versions: str
+    url: str
+
+
+class Release(Keys, frozen=True):
+    version: str
+    families: list[str] = []
+
+
+class Archives(Keys, frozen=True):
+    file: str
+    hosts: list[Host]
+    nightly: str
+    releases: list[Release]
+    families: dict[str, list[str]]
+    all: str
+    without_rccl: list[str] = []
+    sha256: dict[str, str] = {}
+
+
+class Debian(Keys, frozen=True):
+    rocm: str
+    suite: str
+    packages: list[str]
+    overlay: str | None = None
+    overlay_sources: list[str] = []
+
+
+class Family(Keys, frozen=True):
+    kind: Literal["rocm", "debian", "system"]
+    format: int | None = None
+    description: str = ""
+    search: list[str] = []
+    archives: Archives | None = None
+    debian: Debian | None = None
+
+
+def load(home: Home, name: str, where: str | None = None) -> Family:
+    return lookup.typed(yamlfile.read(lookup.find(home, "toolchains", name, where=where)), Family)

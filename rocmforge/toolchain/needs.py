@@ -1,0 +1,71 @@
+"""Lists, all at once and before any download, what only the user can install."""
+
+import shutil
+from collections.abc import Collection
+
+from rocmforge import process
+from rocmforge.errors import WorkError
+from rocmforge.home import Home, knowledge
+from rocmforge.toolchain import debian
+from rocmforge.toolchain.catalog import Choice
+from rocmforge.toolchain.model import Toolchain
+
+_MANAGERS = {"apt": "apt install", "dnf": "dnf install", "pacman": "pacman -S"}
+_ROCM_PACKAGES = ("hip", "hip-lang", "hipblas", "rocblas", "rccl")
+_HEADERS = {
+    "compiler": "c++/*/cmath",
+    "openssl": "openssl/ssl.h",
+    "vulkan": "vulkan/vulkan.hpp",
+    "spirv": "spirv/unified1/spirv.hpp",
+    "rocwmma": "rocwmma/rocwmma.hpp",
+}
+
+
+def npm(toolchain: Toolchain) -> str | None:
+    """The page is built with the root's Node.js, or else the user's."""
+    return toolchain.which("npm") if toolchain.root else shutil.which("npm")
+
+
+def _has(toolchain: Toolchain, need: str) -> bool:
+    if need in _ROCM_PACKAGES:
+        return not toolchain.present or toolchain.has_package(need)
+    if need == "compiler" and toolchain.present and not toolchain.on_host(toolchain.cxx).exists():
+        return False
+    if need in _HEADERS:
+        prefixes = filter(None, ("/usr", toolchain.rocm, toolchain.vulkan_sdk))
+        found = any(any(toolchain.on_host(f"{prefix}/include").glob(_HEADERS[need])) for prefix in prefixes)
+        return found or (need == "rocwmma" and not toolchain.present)
+    if need == "openmp":
+        llvm = toolchain.on_host(toolchain.cxx).resolve().parents[1]
+        return not (toolchain.present and toolchain.is_clang) or any(
+            any(llvm.glob(pattern)) for pattern in ("lib*/clang/*/include/omp.h", "include/omp.h")
+        )
+    return bool(npm(toolchain) if need == "node" else toolchain.which(need))
+
+
+def missing(home: Home, choice: Choice, needs: Collection[str]) -> list[str]:
+    lacks = {"git": not shutil.which("git")}
+    if choice.toolchain.root:
+        lacks["bubblewrap"] = not shutil.which("bwrap")
+    if choice.debian:
+        trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+        lacks["namespaces"] = not lacks["bubblewrap"] and bool(process.run(trial, check=False).returncode)
+        lacks |= debian.missing(home)
+    else:
+        lacks |= {need: not _has(choice.toolchain, need) for need in needs}
+    return [need for need, lacking in lacks.items() if lacking]
+
+
+def require(home: Home, choice: Choice, needs: Collection[str]) -> None:
+    if not (absent := missing(home, choice, needs)):
+        return
+    toolchain = choice.toolchain
+    table = knowledge("needs")
+    manager = next((manager for manager in _MANAGERS if shutil.which(manager)), "")
+    # The distribution's packages are no help to a root, nor its ROCm to one in a folder of its own.
+    foreign = set(needs) if toolchain.root else {*_ROCM_PACKAGES, "rocwmma", "openmp"} if toolchain.private else set()
+    packages = dict.fromkeys(table[need][manager] for need in absent if manager in table[need] and need not in foreign)
+    fixes = [f"sudo {_MANAGERS[manager]} {' '.join(packages)}"] if packages else []
+    fixes += [] if toolchain.root else ["use --toolchain debian, which brings its own"]
+    lines = [f"building with {toolchain.label} needs:", *(f"- {table[need]['what']}" for need in absent)]
+    raise WorkError("\n".join(lines), ", or ".join(fixes) or None)

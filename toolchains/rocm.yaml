@@ -1,0 +1,35 @@
+description: An installed ROCm, or else AMD's archive of the release
+kind: rocm
+# Folders that may hold an install. $ROCM_PATH, pip's rocm-sdk and added toolchains are searched too.
+search: [/opt/rocm*, /opt/rocm*/core*, /usr]
+archives:
+  file: therock-dist-linux-{family}-{version}.tar.gz
+  # The first whose range holds the version is used. The `amd_mirror` setting replaces them all.
+  hosts:
+    - {versions: "<10", url: "https://repo.amd.com/rocm/tarball-multi-arch"}
+    - {versions: ">=10", url: "https://stable.repo.amd.com/rocm/core/tarball"}
+  nightly: https://nightly.repo.amd.com/rocm/core/tarball
+  # Known releases. One with `families` was seen for those only. Others are tried as X.Y.0.
+  releases:
+    - {version: 7.14.0}
+    - {version: 7.14.1, families: [gfx1151]}
+    - {version: 10.0.0}
+    - {version: 10.1.0}
+  families:
+    gfx103X-all: [gfx1030, gfx1031, gfx1032, gfx1033, gfx1034, gfx1035, gfx1036]
+    gfx110X-all: [gfx1100, gfx1101, gfx1102, gfx1103]
+    gfx120X-all: [gfx1200, gfx1201]
+    gfx94X-dcgpu: [gfx942]
+    gfx950-dcgpu: [gfx950]
+    gfx908: [gfx908]
+    gfx90a: [gfx90a]
+    gfx1150: [gfx1150]
+    gfx1151: [gfx1151]
+    gfx1152: [gfx1152]
+    gfx1153: [gfx1153]
+  all: multiarch
+  without_rccl: [gfx1103, gfx1150, gfx1152, gfx1153]
+  # AMD publishes no checksums. These are pinned by third parties; any other is recorded on first download.
+  sha256:
+    therock-dist-linux-gfx1151-7.14.1.tar.gz: c40e8f2bd6630a7d11557c762b99c6fa8afb04c9bd0e51ed1675ee1ca24afb00
+    therock-dist-linux-gfx110X-all-7.14.0.tar.gz: e78a4445c52d879fbd0765f24e7fa9df1e262a8baf681b118a13e75340120127
