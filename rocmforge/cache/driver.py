@@ -1,0 +1,128 @@
+"""Clang's own plan for a command, from `-###`, and the cut between a job's front end and back end."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rocmforge.cache.command import Command, NotUnderstoodError
+
+OUTPUT = "\x01out"
+_TOOLS = re.compile(r"(ld\.)?lld|clang-offload-(bundler|packager)|llvm-offload-binary|clang-linker-wrapper")
+_ACTIONS = ("-emit-obj", "-emit-llvm-bc")
+SEARCH_OPTIONS = (
+    "-I",
+    "-isystem",
+    "-idirafter",
+    "-internal-isystem",
+    "-internal-externc-isystem",
+    "-c-isystem",
+    "-cxx-isystem",
+)
+# Options whose whole effect is in the IR. Each takes a value.
+_FRONT_END = {
+    *SEARCH_OPTIONS,
+    "-D",
+    "-U",
+    "-include",
+    "-isysroot",
+    "-mlink-builtin-bitcode",
+    "-fcuda-include-gpubinary",
+}
+# What a toolchain's configuration file may add, and a depfile would not show.
+_HIDDEN = re.compile(
+    r"-include-pch|-load|-f(pass-)?plugin.*|-fprofile.*|-fsanitize.*|-mlink-bitcode-file|-fmodule.*|-flto.*|-debug-info-kind.*"
+)
+_PLACE = re.compile(r"-f(\w+-prefix-map|\w+-compilation-dir)=")
+
+
+def product(index: int) -> str:
+    """Stands for the output of an earlier job."""
+    return f"\x01{index}\x01"
+
+
+@dataclass(frozen=True)
+class Job:
+    argv: tuple[str, ...]
+    inputs: tuple[int, ...]
+
+    @property
+    def compiles(self) -> bool:
+        return self.argv[1] == "-cc1"
+
+    @property
+    def side(self) -> str:
+        return "GPU" if "-fcuda-is-device" in self.argv else "HIP host" if self.argv[-2] == "hip" else "C++"
+
+    def values(self, *options: str) -> list[str]:
+        return [value for option, value in zip(self.argv, self.argv[1:], strict=False) if option in options]
+
+    def bound(self, command: Command) -> "Job":
+        """A job that was planned for one file, for another with the same options."""
+        if not self.compiles:
+            return self
+        argv = [f"-cuid={command.cuid}" if word.startswith("-cuid=") else word for word in self.argv]
+        argv[argv.index("-main-file-name") + 1] = os.path.basename(command.source)
+        return Job((*argv[:-1], command.source), self.inputs)
+
+    def front_end(self) -> list[str]:
+        """Writes the IR that the optimiser would have started from, with its use lists in order."""
+        rest = [word for word in self.argv[2:] if word not in (*_ACTIONS, "-emit-llvm-uselists")]
+        return [*self.argv[:2], "-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes", *rest]
+
+    def back_end(self) -> list[str]:
+        """Takes that IR's file as one more argument."""
+        return [*self._without(_FRONT_END)[:-2], "ir"]
+
+    def precompile(self) -> list[str]:
+        """Takes a header as one more argument. Nothing in it is particular to one source file."""
+        argv = self._without({"-main-file-name", "-fcuda-include-gpubinary", "-mlink-builtin-bitcode"})
+        return ["-emit-pch" if word in _ACTIONS else word for word in argv[:-1] if not word.startswith("-cuid=")]
+
+    def _without(self, options: set[str]) -> list[str]:
+        kept, words = [], iter(self.argv)
+        for word in words:
+            if word in options:
+                next(words)
+            else:
+                kept += [word, next(words)] if word == "-mllvm" else [word]
+        return kept
+
+
+def portable(argv: list[str] | tuple[str, ...], folder: str) -> list[str]:
+    """For a key: without the build folder where it cannot reach the output."""
+    return [word.replace(folder, "") if word.startswith("-f") and _PLACE.match(word) else word for word in argv]
+
+
+def _lines(listing: str) -> Iterator[list[str]]:
+    for line in listing.splitlines():
+        if line.startswith(' "'):
+            yield [re.sub(r"\\(.)", r"\1", word) for word in re.findall(r'"((?:[^"\\]|\\.)*)"', line)]
+
+
+def parse(listing: str, command: Command) -> list[Job]:
+    jobs: list[Job] = []
+    outputs: list[str] = []
+    for argv in _lines(listing):
+        name = os.path.basename(argv[0])
+        if argv[1:2] == ["-cc1"]:
+            plain = sum(map(argv.count, _ACTIONS)) == 1 and argv[-3:] == ["-x", command.language, command.source]
+            if hidden := next(
+                filter(_HIDDEN.fullmatch, argv), None if plain and "-main-file-name" in argv else "a job"
+            ):
+                raise NotUnderstoodError(f"{hidden} in this compiler's plan")
+        elif not _TOOLS.fullmatch(name):
+            raise NotUnderstoodError(f"{name} in this compiler's plan")
+        made = [after for before, after in zip(argv, argv[1:], strict=False) if before == "-o"]
+        made += [word.removeprefix("-output=") for word in argv if word.startswith("-output=")]
+        if len(made) != 1:
+            raise NotUnderstoodError(f"{name}'s outputs")
+        argv = [word.replace(made[0], OUTPUT) if word in (made[0], f"-output={made[0]}") else word for word in argv]
+        inputs = tuple(index for index, output in enumerate(outputs) if any(output in word for word in argv))
+        for index in inputs:
+            argv = [word.replace(outputs[index], product(index)) for word in argv]
+        jobs.append(Job(tuple(argv), inputs))
+        outputs.append(made[0])
+    if outputs[-1:] != [command.output]:
+        raise NotUnderstoodError("this compiler's plan")
+    return jobs

@@ -1,0 +1,279 @@
+"""Compiles one command through the cache.
+
+Each of clang's jobs is looked up on its own, so there is an entry for each gfx target:
+
+1. If the files that a job read are unchanged, its output is returned and no compiler starts.
+2. Else the front end runs, and the back end is cached under the hash of the IR.
+"""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+from rocmforge import files
+from rocmforge.cache import driver, inputs
+from rocmforge.cache.command import Command, NotUnderstoodError
+from rocmforge.cache.driver import OUTPUT, Job
+from rocmforge.cache.inputs import Inputs, Site, State
+from rocmforge.cache.preamble import Choice, Preambles
+
+T = TypeVar("T")
+
+VERSION = 1  # of what keys mean
+FOLDER = ".rocmforge"
+_DEP_LISTS = 4  # kept for one command
+_CLOCK_TICK_NS = 10_000_000  # by which a file's time stamp can lag the clock
+_SYSTEM_SEARCH = ("/usr/local/include", "/usr/include", "/usr/include/x86_64-linux-gnu")
+
+
+class CompileError(Exception):
+    """A job failed. The plain command is run, so that the user sees the compiler's own words."""
+
+
+class Shelf(Protocol):
+    def get(self, key: str, kind: type[T]) -> T | None: ...
+    def put(self, key: str, value: object) -> None: ...
+
+
+class Made(msgspec.Struct, array_like=True):
+    data: bytes
+    sha256: str
+    said: bytes
+
+
+@dataclass(frozen=True)
+class Precompiled:
+    path: str
+    reads: list[str]
+    state: State
+    said: bytes
+
+
+@dataclass
+class Task:
+    """One command on its way through the cache."""
+
+    cwd: str
+    start: Callable[[str, Sequence[str]], tuple[int, bytes]]  # takes a phase, for the profile
+    scratch: str  # a prefix for file names
+    said: list[bytes] = field(default_factory=list)
+    reads: dict[str, None] = field(default_factory=dict)
+    parsed: bool = False  # a front end ran
+    compiled: bool = False  # a back end ran
+
+    def run(self, phase: str, argv: Sequence[str], output: str = "") -> bytes:
+        status, said = self.start(phase, [word.replace(OUTPUT, output) for word in argv])
+        if status:
+            raise CompileError
+        return said
+
+
+class Engine:
+    def __init__(self, site: Site, shelf: Shelf) -> None:
+        self.site = site
+        self.shelf = shelf
+        self.inputs = Inputs(site)
+        self.preambles = Preambles(site)
+        self._answers: dict[object, Any] = {}
+        self._locks: dict[object, threading.Lock] = {}
+
+    def once(self, key: object, work: Callable[[], T]) -> T:
+        """Share a result among the threads of this build."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._answers:
+                self._answers[key] = work()
+            return self._answers[key]  # type: ignore[no-any-return]
+
+    def _key(self, *parts: object) -> str:
+        return files.digest(VERSION, self.site.toolchain, parts)
+
+    def _host(self, path: str) -> Path:
+        return Path(self.site.on_host(path))
+
+    def _take(self, path: str, said: bytes) -> Made:
+        data = self._host(path).read_bytes()
+        return Made(data, files.sha256(data), said)
+
+    def _reads(self, task: Task, depfile: str) -> list[str]:
+        own = f"{FOLDER}/tmp/"
+        paths = (self.site.shorten(path, task.cwd) for path in inputs.read_depfile(self.site.on_host(depfile)))
+        return [path for path in dict.fromkeys(paths) if not path.startswith(own)]
+
+    def _recall(self, task: Task, key: str, search: list[str]) -> Made | None:
+        """Level 1: the output, if all that the job read last time is unchanged."""
+        for reads in self.shelf.get(key, list[list[str]]) or ():
+            state = self.inputs.state(reads, search)
+            link = state and self.shelf.get(self._key(key, state.digest), tuple[str, bytes])
+            if link and (made := self.shelf.get(link[0], Made)):
+                task.said += [link[1], made.said]
+                task.reads |= dict.fromkeys(reads)
+                return made
+        return None
+
+    def _state(self, task: Task, reads: list[str], search: list[str]) -> State:
+        state = self.inputs.state(reads, search)
+        if state is None or state.opaque:
+            raise NotUnderstoodError("a file that the assembler reads" if state else "a dependency list")
+        task.reads |= dict.fromkeys(reads)
+        return state
+
+    def _record(self, key: str, reads: list[str], state: State, began: int, result: str, said: bytes) -> None:
+        if state.blind or state.changed > began - _CLOCK_TICK_NS:  # it may not be what the compiler saw
+            return
+        known = self.shelf.get(key, list[list[str]]) or []
+        if reads not in known:
+            self.shelf.put(key, [reads, *known][:_DEP_LISTS])
+        self.shelf.put(self._key(key, state.digest), (result, said))
+
+    def _pure(self, task: Task, phase: str, key: str, argv: Callable[[], list[str]], output: str) -> Made:
+        """A job whose inputs are all in its key."""
+        made = self.shelf.get(key, Made)
+        if made is None:
+            made = self._take(output, task.run(phase, argv(), output))
+            task.compiled = True
+            self.shelf.put(key, made)
+        task.said.append(made.said)
+        return made
+
+    def _precompiled(self, task: Task, job: Job, choice: Choice, search: list[str]) -> Precompiled | None:
+        argv = job.precompile()
+
+        def make() -> Precompiled | None:
+            stem = f"{self.site.folder}/{FOLDER}/tmp/header-{files.digest(argv, choice.headers)[:16]}"
+            names = (name if name[0] == "<" else f'"{os.path.join(self.site.folder, name)}"' for name in choice.headers)
+            self._host(f"{stem}.h").write_bytes(os.fsencode("".join(f"#include {name}\n" for name in names)))
+            began = time.time_ns()
+            try:
+                said = task.run("headers", [*argv, f"{stem}.h", *_depfile_options(f"{stem}.d")], f"{stem}.pch")
+            except CompileError:
+                return None
+            reads = self._reads(task, f"{stem}.d")
+            state = self.inputs.state(reads, search)
+            return Precompiled(f"{stem}.pch", reads, state, said) if state and state.changed < began else None
+
+        header = self.once((tuple(argv), choice.headers), make)
+        if header is None or header.state.positional or self.inputs.state(header.reads, search) != header.state:
+            return None
+        reached = self.once(header.path, lambda: {os.path.normpath(path) for path in header.reads})
+        return header if reached.isdisjoint(choice.unfinished) else None
+
+    def _compile(
+        self,
+        task: Task,
+        job: Job,
+        keyed: Job,
+        place: Callable[[Sequence[str]], list[str]],
+        choice: Callable[[], Choice | None],
+        output: str,
+    ) -> Made:
+        site = self.site
+        here = site.shorten("", task.cwd)
+        search = [here, *(site.shorten(folder, task.cwd) for folder in job.values(*driver.SEARCH_OPTIONS))]
+        key = self._key("job", here, driver.portable(keyed.argv, site.folder))
+        if made := self._recall(task, key, search):
+            return made
+
+        began = time.time_ns()
+        chosen = choice()
+        header = chosen and self._precompiled(task, job, chosen, search)
+        ir, depfile = f"{output}.bc", f"{output}.d"
+        argv = [*place(job.front_end()), *_depfile_options(depfile), *(["-include-pch", header.path] if header else [])]
+        said = (header.said if header else b"") + task.run(f"{job.side} front end", argv, ir)
+        task.parsed = True
+        task.said.append(said)
+        libraries = [site.shorten(path, task.cwd) for path in job.values("-mlink-builtin-bitcode")]
+        reads = list(dict.fromkeys([*(header.reads if header else ()), *self._reads(task, depfile), *libraries]))
+        state = self._state(task, reads, search)
+
+        back_end = job.back_end()
+        result = self._key("ir", driver.portable(back_end, site.folder), files.file_sha256(self._host(ir)))
+        made = self._pure(task, f"{job.side} back end", result, lambda: [*back_end, ir], output)
+        self._record(key, reads, state, began, result, said)
+        return made
+
+    def jobs(self, task: Task, command: Command) -> list[Job]:
+        """Clang is asked once for each set of options."""
+
+        def ask() -> tuple[list[Job], bytes]:
+            listing = task.run("other", [*command.argv(command.output), "-###"])
+            warnings = b"".join(re.findall(rb"(?m)^\S+: warning: .*\n", listing))
+            return driver.parse(os.fsdecode(listing), command), warnings
+
+        jobs, warnings = self.once(
+            (task.cwd, command.compiler, command.flags, command.language, bool(command.cuid)), ask
+        )
+        task.said.append(warnings)
+        return [job.bound(command) for job in jobs]
+
+    def split(self, task: Task, command: Command, choice: Callable[[], Choice | None]) -> bytes:
+        """The object, from clang's jobs one by one."""
+        products: list[Made] = []
+        for number, job in enumerate(self.jobs(task, command)):
+            # A key names an input by its content, not by its place in the plan.
+            keyed = replace(job, argv=tuple(_fill(job.argv, {index: products[index].sha256 for index in job.inputs})))
+
+            def place(argv: Sequence[str], job: Job = job) -> list[str]:
+                """The command, with its inputs written out."""
+                for index in job.inputs:
+                    self._host(f"{task.scratch}{index}").write_bytes(products[index].data)
+                return _fill(argv, {index: f"{task.scratch}{index}" for index in job.inputs})
+
+            output = f"{task.scratch}{number}"
+            if job.compiles:
+                products.append(self._compile(task, job, keyed, place, choice, output))
+            else:
+                products.append(
+                    self._pure(task, "other", self._key("tool", keyed.argv), partial(place, job.argv), output)
+                )
+        return products[-1].data
+
+    def whole(self, task: Task, command: Command, argv: list[str]) -> bytes:
+        """The output of a command that is not cut: level 1 only."""
+        if any(flag.endswith("=native") for flag in command.flags):
+            raise NotUnderstoodError("the option -march=native")
+        given = [re.sub("^(-I|-isystem)", "", flag) for flag in command.flags if flag.startswith(("-I", "-isystem"))]
+        search = [self.site.shorten(folder, task.cwd) for folder in (*given, *_SYSTEM_SEARCH)]
+        key = self._key("whole", task.cwd, argv)
+        if not (made := self._recall(task, key, search)):
+            began = time.time_ns()
+            depfile = command.depfile or f"{task.scratch}d"
+            said = task.run("whole", argv if command.depfile else [*argv, "-MD", "-MF", depfile])
+            task.compiled = True
+            task.said.append(said)
+            made = self._take(os.path.join(task.cwd, command.output), said)
+            reads = self._reads(task, os.path.join(task.cwd, depfile))
+            state = self._state(task, reads, search)
+            self.shelf.put(result := self._key("output", made.sha256, files.sha256(said)), made)
+            self._record(key, reads, state, began, result, b"")
+        return made.data
+
+    def deliver(self, task: Task, command: Command, data: bytes) -> None:
+        self._host(os.path.join(task.cwd, command.output)).write_bytes(data)
+        if command.depfile:
+            reads = (
+                path if path[0] == "/" else f"{self.site.folder}/{path}"
+                for path in task.reads
+                if not self.site.is_fixed(path)
+            )
+            self._host(os.path.join(task.cwd, command.depfile)).write_bytes(
+                inputs.depfile(command.target or command.output, reads)
+            )
+
+
+def _fill(argv: Sequence[str], values: dict[int, str]) -> list[str]:
+    filled = list(argv)
+    for index, value in values.items():
+        filled = [word.replace(driver.product(index), value) for word in filled]
+    return filled
+
+
+def _depfile_options(path: str) -> list[str]:
+    return ["-dependency-file", path, "-MT", "out", "-sys-header-deps"]

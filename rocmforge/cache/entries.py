@@ -1,0 +1,75 @@
+"""The cache's files: compressed, written atomically, checked when read, and evicted oldest first."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import zstandard
+
+from rocmforge import files
+from rocmforge.home import Home, parse_size
+
+T = TypeVar("T")
+
+
+def _seal(key: str, packed: bytes | memoryview) -> bytes:
+    hasher = hashlib.sha256(key.encode())
+    hasher.update(packed)
+    return hasher.digest()
+
+
+class Entries:
+    def __init__(self, home: Home) -> None:
+        self.folder = home.cache / "compile"
+        self.limit = parse_size(home.settings.cache_size)
+        self.written = 0
+
+    def _path(self, key: str) -> Path:
+        return Path(f"{self.folder}/{key[:2]}/{key[2:]}")
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        """None if the entry is absent or damaged."""
+        path = self._path(key)
+        try:
+            data = memoryview(path.read_bytes())
+            os.utime(path)
+        except OSError:
+            return None
+        if data[:32] != _seal(key, data[32:]):
+            return None
+        return msgspec.msgpack.decode(zstandard.decompress(data[32:]), type=kind)
+
+    def put(self, key: str, value: object) -> None:
+        packed = zstandard.compress(msgspec.msgpack.encode(value), 1)
+        with suppress(OSError):  # a cache that cannot be written must not fail the build
+            files.write_atomic(self._path(key), _seal(key, packed) + packed, durable=False)
+            self.written += 1
+
+    def _listing(self) -> list[tuple[float, int, str]]:
+        listing = []
+        for folder in self.folder.glob("??"):
+            with suppress(FileNotFoundError), os.scandir(folder) as found:
+                for entry in found:
+                    with suppress(FileNotFoundError):
+                        listing.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+        return listing
+
+    def stats(self) -> dict[str, object]:
+        listing = self._listing()
+        return {
+            "path": self.folder,
+            "entries": len(listing),
+            "bytes": sum(size for _, size, _ in listing),
+            "limit": self.limit,
+        }
+
+    def trim(self, limit: int) -> None:
+        """Remove the entries that were used longest ago, down to a size."""
+        total = 0
+        for _, size, path in sorted(self._listing(), reverse=True):
+            total += size
+            if total > limit:
+                Path(path).unlink(missing_ok=True)

@@ -1,0 +1,87 @@
+"""Before the cache is trusted with a toolchain, it must give the plain compiler's bytes on a few files."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from rocmforge import files
+from rocmforge.cache.command import Command
+from rocmforge.cache.engine import FOLDER, VERSION, CompileError, Engine, Task
+from rocmforge.cache.preamble import Choice
+from rocmforge.home import Home
+
+T = TypeVar("T")
+
+_C_HEADER = """#pragma once
+#include <assert.h>
+#include <string.h>
+static inline const char *origin(void) { return __FILE__; }
+"""
+_C_SOURCE = """#include "probe.h"
+float total(const float *x, int n);
+float total(const float *x, int n) { float s = 0; for (int i = 0; i < n; i++) s += x[i] * x[i]; return s; }
+const char *pick(int n);
+const char *pick(int n) { assert(n < 9); return n ? origin() : __FILE__; }
+"""
+_CXX_HEADER = """#include <string>
+template <class T> struct Box { virtual ~Box() {} virtual T get() const { return value; } T value{}; };
+"""
+_CXX_SOURCE = """std::string greeting = origin();
+std::string twice(const Box<std::string> &);
+std::string twice(const Box<std::string> &box) { Box<std::string> other; return box.get() + other.get(); }
+"""
+_HIP_HEADER = """#include <hip/hip_runtime.h>
+template <int N> __global__ void scale(float *x) { for (int i = 0; i < N; i++) x[i] = sinf(x[i + threadIdx.x]); }
+"""
+_HIP_SOURCE = """static __global__ void name(const char **out) { *out = __FILE__; }
+void launch(float *x, const char **out);
+void launch(float *x, const char **out) { scale<4><<<1, 32>>>(x); name<<<1, 1>>>(out); }
+"""
+_PROBES = {
+    "c": (_C_HEADER, _C_SOURCE),
+    "c++": (_C_HEADER + _CXX_HEADER, _C_SOURCE + _CXX_SOURCE),
+    "hip": (_C_HEADER + _CXX_HEADER + _HIP_HEADER, _C_SOURCE + _CXX_SOURCE + _HIP_SOURCE),
+}
+# Options that cannot change how clang's jobs fit together.
+_INCIDENTAL = re.compile(r"-[DUIW]|-isystem|-m(?!llvm)|--offload-arch|-f\w+-prefix-map|--rocm")
+
+
+class _Nowhere:
+    def get(self, key: str, kind: type[T]) -> T | None:
+        return None
+
+    def put(self, key: str, value: object) -> None:
+        pass
+
+
+def _same_bytes(engine: Engine, task: Task, command: Command, folder: str) -> bool:
+    site = engine.site
+    header, source = _PROBES[command.language]
+    Path(site.on_host(folder)).mkdir(exist_ok=True)
+    Path(site.on_host(f"{folder}/probe.h")).write_text(header)
+    Path(site.on_host(f"{folder}/probe.c")).write_text(source)
+    flags = (*(flag for flag in command.flags if not flag.startswith(("-W", "-I", "-D"))), "-w")
+    probe = replace(
+        command, flags=flags, source=f"{site.folder}/{folder}/probe.c", output=f"{task.scratch}probe", relative=False
+    )
+    task = Task(task.cwd, task.start, task.scratch)
+    task.run("other", probe.argv(probe.output))
+    plain = Path(site.on_host(probe.output)).read_bytes()
+    probe = probe.relative_to(site.folder) if command.relative else probe
+    trial = Engine(site, _Nowhere())
+    choices = (None, Choice((f"{folder}/probe.h",), ())) if probe.relative else (None,)
+    try:
+        return all(trial.split(task, probe, lambda: choice) == plain for choice in choices)  # noqa: B023
+    except CompileError:
+        return False
+
+
+def holds(home: Home, engine: Engine, task: Task, command: Command) -> bool:
+    """Proved once for each toolchain, language and kind of options, and remembered."""
+    shape = [flag for flag in command.flags if not _INCIDENTAL.match(flag)]
+    key = files.digest(VERSION, engine.site.toolchain, command.language, command.relative, shape)
+    folder = f"{FOLDER}/proof-{key[:12]}"
+    return engine.once(
+        key, lambda: home.remember("cache-proof", key, bool, lambda: _same_bytes(engine, task, command, folder))
+    )
