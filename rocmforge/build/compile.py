@@ -1,0 +1,154 @@
+"""Runs CMake and Ninja for a Plan in a folder, and checks the result."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from rocmforge import files, manifest, process, templates
+from rocmforge.build import cmake, configured, jobs, layout, page, result
+from rocmforge.build.resolve import Resolved
+from rocmforge.cache import service
+from rocmforge.cache.inputs import Site
+from rocmforge.errors import TreeError, WorkError
+from rocmforge.home import Home
+from rocmforge.progress import Step
+from rocmforge.source import tree
+from rocmforge.source.gitstore import GitStore
+from rocmforge.store import Local
+from rocmforge.toolchain.sandbox import Sandbox
+
+SPARE_JOBS = 2
+SPACE = 1 << 30  # for each gfx target, and once for the rest
+_FIRST_ERROR = re.compile(r"CMake Error|\berror\b[: ]|undefined (reference|symbol)")
+# Failures of the machine, which another commit would not mend.
+_MACHINE = re.compile(r"(?i)No space left on device|Cannot allocate memory|Failed to fork|out of memory|\bKilled\b")
+# Some versions of the shader generator print these and exit with 0.
+_SILENT_FAILURE = re.compile(r"Error executing command for|^cannot compile \S+")
+
+
+def _failure(what: str, log: Path) -> WorkError:
+    lines = process.text(log.read_bytes()).splitlines()
+    if trouble := next(filter(_MACHINE.search, lines), None):
+        return WorkError(f"{what} ran out of memory or disk: {trouble}", "free some, or lower -j", str(log))
+    first = next(
+        (
+            n
+            for n, line in enumerate(lines)
+            if len(line) < 1000 and (_FIRST_ERROR.search(line) or _SILENT_FAILURE.search(line))
+        ),
+        None,
+    )
+    shown = lines[-8:] if first is None else lines[first : first + 6]
+    where = f"{log}:{len(lines) if first is None else first + 1}"
+    return TreeError("\n".join([f"{what} failed", *(line[:300] for line in shown if line.strip())]), where=where)
+
+
+def _run(what: str, box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes]) -> Iterator[str]:
+    log.write(f"$ {shlex.join(argv)}\n".encode(errors="replace"))
+    try:
+        for line in process.stream([*box.prefix(), *argv], log, cwd=box.work, env=env):
+            if _SILENT_FAILURE.search(line):
+                raise _failure(what, Path(log.name))
+            yield line
+    except subprocess.CalledProcessError as error:
+        raise _failure(what, Path(log.name)) from error
+
+
+def _ninja(box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes], step: Step) -> None:
+    for line in _run("the build", box, argv, env, log):
+        if counts := re.match(r"\[(\d+)/(\d+)\] ", line):
+            step.advance(int(counts[1]), int(counts[2]))
+
+
+def write_source(home: Home, resolved: Resolved, source: Path) -> None:
+    """The patched tree, with the web page where CMake looks for a prebuilt one."""
+    store = GitStore(home)
+    plan = resolved.plan
+    patched = tree.apply(store, plan.source.commit, resolved.changes)
+    if patched.tree != plan.tree:
+        raise WorkError(f"the patches give tree {patched.tree}, not {plan.tree}")
+    tree.export(store, plan.tree, source, resolved.repo, resolved.mirrors)
+    if plan.ui.digest:
+        shutil.copytree(
+            page.folder(home, plan.ui.digest), source / f"{layout.of(store, patched).page_app}/dist", dirs_exist_ok=True
+        )
+
+
+def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache: bool, keep: bool = False) -> Path:
+    """Build the sources in `work`, and give the folder in it that holds the finished build."""
+    plan, toolchain, report = resolved.plan, resolved.toolchain, home.report
+    began = time.time()
+    files.need_space(work, SPACE * (1 + len(plan.gfx)), "the build")
+    box = cmake.sandbox(toolchain, work)
+    call = cmake.call(plan.cmake, box)
+    count = count or jobs.fitting(plan.backends)
+    log_path = home.new_log(resolved.name)
+    with ExitStack() as stack:
+        log = stack.enter_context(log_path.open("wb"))
+        launcher = stack.enter_context(
+            service.serving(home, Site(work, box.folder, toolchain.root, plan.toolchain.digest), count)
+        )
+        with report.step("configure"):
+            hooks = launcher.cmake_options(toolchain.which("glslc") if "vulkan" in plan.backends else None)
+            output = "".join(_run("CMake", box, call.configure + hooks, call.env, log))
+            listing = process.text(box.run([*call.ninja, "-t", "targets", "all"]).stdout)
+            configured.check(resolved, work, output, set(re.findall(r"(?m)^(\S+): phony$", listing)), report)
+        with report.step(f"compile with {count} jobs") as step:
+            launcher.enabled = cache
+            # The launcher keeps the compilers to `count`. The spare ones wait, or are answered from the cache.
+            _ninja(
+                box, [*call.ninja, f"-j{count + SPARE_JOBS}", "--", *plan.binaries], call.env | launcher.env, log, step
+            )
+    if cache:
+        report.note(launcher.summary())
+
+    with report.step("check the result"):
+        stage = result.gather(work, GitStore(home).git.names("ls-tree", "-r", "--name-only", plan.tree), keep=keep)
+        result.link_runtime(box, stage)
+        outputs = result.describe(work, stage)
+        result.check(home, box, plan, stage, outputs)
+    observed = {
+        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "seconds": round(time.time() - began, 1),
+        "jobs": count,
+        "cache": launcher.figures() if cache else None,
+    }
+    made = manifest.Manifest(manifest.FORMAT, plan.id, resolved.name, plan, outputs, observed)
+    (stage / manifest.LOCATION).write_bytes(files.pretty_json(made))
+    (stage / "local.json").write_bytes(msgspec.json.encode(Local(toolchain.root, toolchain.rocm, resolved.env)))
+    (stage / "build.sh").write_text(script(home, resolved))
+    (stage / "build.sh").chmod(0o755)
+    shutil.move(log_path, stage / "build.log")
+    return stage
+
+
+def script(home: Home, resolved: Resolved) -> str:
+    """The build as a shell script, with the plain compiler, for a folder that the reader names."""
+    marker = "/@WORK@"
+    plan = resolved.plan
+    box = cmake.sandbox(resolved.toolchain, Path(marker))
+    call = cmake.call(plan.cmake, box)
+
+    def words(argv: list[str]) -> list[str]:
+        return ['"$work"'.join(part and shlex.quote(part) for part in word.split(marker)) or "''" for word in argv]
+
+    store = GitStore(home)
+    return templates.render(
+        "build.sh",
+        plan=plan,
+        git=store.path,
+        page=plan.ui.digest and page.folder(home, plan.ui.digest),
+        app=layout.of(store, tree.apply(store, plan.source.commit, resolved.changes)).page_app,
+        env=words([f"{name}={value}" for name, value in call.env.items()]),
+        prefix=words(box.prefix()),
+        configure=words(call.configure),
+        ninja=words(call.ninja),
+    )

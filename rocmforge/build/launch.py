@@ -1,0 +1,85 @@
+"""The one way to start a built binary."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rocmforge import process
+from rocmforge.errors import InputError, WorkError, suggest
+from rocmforge.home import Home
+from rocmforge.store import Build
+from rocmforge.toolchain import gpus, sandbox
+from rocmforge.toolchain.model import Toolchain
+
+_DEVICE_CHOICES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+_FOREIGN = ("libamdhip64.so*", "librocblas.so*", "libhsa-runtime64.so*", "libggml*.so*")
+
+
+def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, str]:
+    """The recipe's variables under the user's own, less what would mix in another ROCm or GPU."""
+    env = build.env | dict(inherited)
+    folders = env.pop("LD_LIBRARY_PATH", "").split(":")
+    if kept := [path for path in folders if path and not any(any(Path(path).glob(name)) for name in _FOREIGN)]:
+        env["LD_LIBRARY_PATH"] = ":".join(kept)
+    targets = build.manifest.plan.gfx
+    if not targets:
+        return env
+    for name in ("ROCM_PATH", "HIP_PATH"):
+        env.pop(name, None)
+        if build.local.rocm not in (None, "/usr"):
+            env[name] = build.local.rocm or ""
+    present = [gpus.override(env) or target for target in gpus.detect()]
+    usable = [str(index) for index, target in enumerate(present) if target in targets]
+    generic = any(target.endswith("generic") for target in targets)
+    if len(usable) < len(present) and not generic and not any(name in env for name in _DEVICE_CHOICES):
+        env["ROCR_VISIBLE_DEVICES"] = ",".join(usable) or "-1"
+        if not usable:
+            home.report.warn(f"this build is for {', '.join(targets)} and cannot use the {', '.join(present)} here")
+    return env
+
+
+def _program(build: Build, name: str) -> str:
+    folder = build.folder() / "bin"
+    programs = [
+        path.name for path in folder.iterdir() if os.access(path, os.X_OK) and not re.search(r"\.so\b", path.name)
+    ]
+    if name not in programs:
+        raise InputError(f"this build has no {name}", suggest(name, programs))
+    return str(folder / name)
+
+
+def prefix(root: str | None) -> list[str]:
+    if root and not os.path.isdir(root):
+        raise WorkError(f"the toolchain {Path(root).name}, which this build runs in, is gone", "build it again")
+    return sandbox.for_user(root) if root else []
+
+
+def command(build: Build, argv: Sequence[str]) -> list[str]:
+    """The command line that starts one of a build's binaries."""
+    return [*prefix(build.local.root), _program(build, argv[0]), *argv[1:]]
+
+
+def enter(argv: Sequence[str], env: process.Env) -> int:
+    """Become a command. Behind a root's prefix, wait for it instead and give its status."""
+    if argv[0] == "bwrap":
+        return process.stand_in(argv, env)
+    process.become(argv, env)
+
+
+def run(home: Home, build: Build, argv: Sequence[str]) -> int:
+    with home.lease(build.path.name) as lease:
+        os.set_inheritable(lease, True)  # the binary holds it for as long as it runs
+        return enter(command(build, argv), environment(home, build, os.environ))
+
+
+def in_toolchain(home: Home, toolchain: Toolchain, argv: Sequence[str], inherited: process.Env) -> int:
+    """Run any program with a toolchain's own first on the PATH."""
+    env = dict(inherited)
+    own = [f"{toolchain.rocm}/bin"] if toolchain.private else []
+    env["PATH"] = ":".join([*own, toolchain.path, *filter(None, [env.get("PATH")])])
+    if toolchain.private:
+        env |= dict.fromkeys(("ROCM_PATH", "HIP_PATH"), toolchain.rocm or "")
+    with home.lease(toolchain.name) as lease:
+        os.set_inheritable(lease, True)
+        return enter([*prefix(toolchain.root), *argv], env)

@@ -1,0 +1,82 @@
+"""The second stage of resolving: fetch sources and toolchain, and give the Plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rocmforge.build import cmake, layout, page
+from rocmforge.build.draft import Draft, enabled_features, needs_of
+from rocmforge.home import Home
+from rocmforge.plan import Mirror, Page, Plan, Source, public_url
+from rocmforge.source import patches, tree
+from rocmforge.source.gitstore import GitStore
+from rocmforge.source.patchfile import Change
+from rocmforge.toolchain import catalog, identity, needs
+from rocmforge.toolchain.model import Toolchain
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A Plan, with what stands for its inputs on this machine."""
+
+    plan: Plan
+    name: str
+    toolchain: Toolchain
+    changes: Sequence[Change]
+    repo: str
+    mirrors: Sequence[Mirror]
+    env: dict[str, str]
+    places: dict[str, str]
+
+
+def _public(mirror: Mirror) -> Mirror:
+    return Mirror(
+        mirror.git and public_url(mirror.git), mirror.bundle and public_url(mirror.bundle), mirror.pypi, mirror.sha256
+    )
+
+
+def resolve(home: Home, draft: Draft) -> Resolved:
+    recipe = draft.recipe
+    store = GitStore(home)
+    # Whether the page needs npm is up to the tree, so ask for it now only if a download comes first.
+    npm = draft.wants_page and recipe.ui == "source" and bool(draft.choice.archive)
+    needs.require(home, draft.choice, needs_of(draft.options) + (["node"] if npm else []))
+
+    patched = tree.prepare(store, recipe, present=False)
+    number = store.build_number(patched.commit, recipe.repo) if recipe.build is None else recipe.build
+    facts = layout.of(store, patched)
+
+    toolchain = catalog.install(home, draft.choice)
+    draft = replace(draft, choice=catalog.Choice(toolchain))
+    options = draft.options
+    needs.require(home, draft.choice, needs_of(options))
+    who = identity.identify(home, toolchain, needs_of(options))
+    if draft.targets.gfx:
+        box = cmake.sandbox(toolchain, home.data)
+        flags = [*(cmake.fill(flag, box) for flag in cmake.hip_flags(toolchain)), *recipe.hip_flags]
+        where = recipe.places.get("gfx") if draft.targets.reason.startswith("from the recipe") else None
+        identity.check_targets(home, toolchain, who, draft.targets.gfx, flags, where)
+
+    ui = Page("none")
+    if draft.wants_page:
+        if facts.page_tree and not page.known(home, facts.page_tree):
+            tree.apply(store, patched.commit, patched.changes)
+        ui = page.provide(store, recipe.ui, facts, toolchain)
+    rpc = [facts.rpc_server] if cmake.is_on(options, "GGML_RPC") and not recipe.binaries else []
+    plan = Plan(
+        source=Source(public_url(recipe.repo), patched.commit, number, tuple(map(_public, recipe.mirrors))),
+        patches=tuple(map(patches.to_plan, patched.changes)),
+        tree=patched.tree,
+        toolchain=who,
+        cmake_version=cmake.version(),
+        backends=recipe.backends,
+        gfx=draft.targets.gfx,
+        cpu=enabled_features(options),
+        libraries=cmake.libraries(options),
+        ui=ui,
+        binaries=tuple(sorted({*draft.binaries, *rpc})),
+        cmake=options | cmake.stamp(patched.commit, number),
+        user_options=tuple(recipe.cmake),
+    )
+    return Resolved(
+        plan, recipe.name, toolchain, patched.changes, recipe.repo, recipe.mirrors, recipe.env, recipe.places
+    )

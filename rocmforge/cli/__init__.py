@@ -1,0 +1,34 @@
+"""The command line. Commands import what they use when they run, so that start-up stays short."""
+
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from rocmforge.cli import building, builds, recipes, toolchains
+from rocmforge.cli.output import fail
+from rocmforge.errors import RocmforgeError, WorkError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="rocmforge")
+def cli() -> None:
+    """Build, patch and reproduce ROCm and Vulkan variants of llama.cpp."""
+
+
+for _module in (building, builds, recipes, toolchains):
+    for _command in _module.COMMANDS:
+        cli.add_command(_command)
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that scratch folders go
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        cli.main(prog_name="rocmforge")
+    except RocmforgeError as error:
+        fail(error)
+    except OSError as error:
+        fail(WorkError(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")))

@@ -1,0 +1,112 @@
+"""list, show, run and remove."""
+
+import sys
+from typing import Any
+
+import click
+
+from rocmforge.cli import options, output
+
+
+@click.command("list")
+@output.json_option
+def list_builds(as_json: bool) -> None:
+    """List the builds in the store, newest first."""
+    from rocmforge.store import Build, Store
+
+    store = Store(output.home())
+    names: dict[str, list[str]] = {}
+    for name, reference in store.references().items():
+        names.setdefault(reference.id, []).append(name)
+    items: list[dict[str, Any]] = []
+    for id in store.ids():
+        made = Build(store.builds / id).manifest
+        plan = made.plan
+        items.append(
+            {
+                "id": id,
+                "recipe": made.recipe,
+                "references": names.get(id, []),
+                "commit": plan.source.commit,
+                "patches": len(plan.patches),
+                "backends": plan.backends,
+                "gfx": plan.gfx,
+                "rocm": plan.toolchain.version,
+                "time": made.observed.get("time", ""),
+                "path": store.builds / id,
+            }
+        )
+    items.sort(key=lambda item: item["time"], reverse=True)
+    rows = (
+        (
+            item["id"][:12],
+            ",".join(item["references"]) or f"({item['recipe']})",
+            item["commit"][:9],
+            item["patches"],
+            ",".join((*item["backends"], *item["gfx"])),
+            item["rocm"] or "-",
+            item["time"],
+        )
+        for item in items
+    )
+    output.table(as_json, items, ("id", "recipe", "commit", "patches", "for", "ROCm", "built"), rows)
+
+
+@click.command()
+@click.argument("build")
+@output.json_option
+def show(build: str, as_json: bool) -> None:
+    """Show what BUILD holds. With --json, its whole manifest."""
+    from rocmforge.store import Store
+
+    found = Store(output.home()).find(build)
+    made = found.manifest
+    plan = made.plan
+    fields = {
+        "id": made.id,
+        "recipe": made.recipe,
+        "source": f"{plan.source.repo} {plan.source.commit} (build {plan.source.number})",
+        "patches": "\n".join(f"{patch.digest[:12]} {patch.name}" for patch in plan.patches),
+        "tree": plan.tree,
+        "toolchain": f"{plan.toolchain.name} {plan.toolchain.digest[:12]}: ROCm {plan.toolchain.version or 'none'}, {plan.toolchain.compiler}",
+        "for": " ".join((*plan.backends, *plan.gfx)),
+        "cpu": " ".join(plan.cpu),
+        "libraries": " ".join(name for name, on in plan.libraries.items() if on),
+        "options": " ".join(f"{name}={plan.cmake[name]}" for name in plan.user_options),
+        "web page": f"{plan.ui.kind} {(plan.ui.digest or '')[:12]}",
+        "binaries": " ".join(plan.binaries),
+        "env": " ".join(f"{name}={value}" for name, value in found.env.items()),
+        "path": str(found.path),
+    }
+    lines = (f"{name:<11}{(value or '-').replace(chr(10), chr(10) + ' ' * 11)}" for name, value in fields.items())
+    output.result(as_json, made, "\n".join(lines))
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("build")
+@click.argument("command", metavar="-- BINARY [ARGS]...", nargs=-1, type=click.UNPROCESSED)
+def run(build: str, command: tuple[str, ...]) -> None:
+    """Start a binary of BUILD, with its recipe's environment and its own ROCm."""
+    from rocmforge.build import launch
+    from rocmforge.store import Store
+
+    home = output.home()
+    sys.exit(launch.run(home, Store(home).find(build), options.command_line(command)))
+
+
+@click.command()
+@click.argument("builds", metavar="BUILD...", nargs=-1, required=True)
+@output.json_option
+def remove(builds: tuple[str, ...], as_json: bool) -> None:
+    """Delete builds from the store."""
+    from rocmforge.store import Store
+
+    store = Store(output.home())
+    found = list(dict.fromkeys(store.find(what) for what in builds))
+    for build in found:
+        store.remove(build)
+    ids = [build.path.name for build in found]
+    output.result(as_json, {"removed": ids}, "\n".join(f"removed {id[:12]}" for id in ids))
+
+
+COMMANDS = (list_builds, show, run, remove)

@@ -1,0 +1,50 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from rocmforge.home import Home
+    from rocmforge.recipe.model import Recipe
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+source = _together(
+    click.option("--at", metavar="REF", help="Use this branch, tag or commit instead of the pinned one."),
+    click.option("--with", "added", metavar="P", multiple=True, help="Add a stack, a patch file, a folder or a URL."),
+    click.option("--without", "removed", metavar="P", multiple=True, help="Leave out a stack or a patch."),
+)
+machine = _together(
+    click.option("--rocm", metavar="VERSION_OR_PATH", help="An installed ROCm, or else AMD's archive of it."),
+    click.option("--toolchain", metavar="NAME", help="rocm, debian, system, or a name from `toolchain list`."),
+    click.option("--gfx", metavar="LIST", help="Targets, families or cards: gfx1201, rdna4, R9700."),
+    click.option("-j", "--jobs", type=click.IntRange(1), help="Compilers at once. Default: what fits the memory."),
+)
+
+
+def load(home: "Home", what: str, added: tuple[str, ...] = (), removed: tuple[str, ...] = ()) -> "Recipe":
+    """A recipe with --with and --without applied. Says which file it is."""
+    from rocmforge.recipe import adjust, load
+
+    recipe = load.load(home, what)
+    home.report.note(f"recipe {recipe.name}: {recipe.path}")
+    return adjust.without_patches(adjust.with_patches(home, recipe, added), removed)
+
+
+def command_line(words: tuple[str, ...]) -> tuple[str, ...]:
+    words = words[1:] if words[:1] == ("--",) else words
+    if not words:
+        raise click.UsageError("name a program to run, after --")
+    return words

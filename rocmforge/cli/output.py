@@ -1,0 +1,136 @@
+"""What the user sees. Results go to stdout, and all else to stderr."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from rocmforge.errors import RocmforgeError
+from rocmforge.progress import Reporter, Step
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from rocmforge.home import Home
+
+_WANTS_JSON = False
+
+
+def _remember_json(_context: click.Context, _option: click.Parameter, value: bool) -> bool:
+    global _WANTS_JSON
+    _WANTS_JSON = value
+    return value
+
+
+json_option = click.option("--json", "as_json", is_flag=True, callback=_remember_json, help="Print one JSON document.")
+
+
+def _printable(text: str) -> str:
+    """Text from files and servers must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+
+
+def say(label: str, message: str, colour: str) -> None:
+    indented = _printable(message).replace("\n", "\n    ")
+    click.echo(f"{click.style(label, fg=colour, bold=True)} {indented}", err=True)
+
+
+def emit(value: object) -> None:
+    from rocmforge.files import pretty_json
+
+    click.echo(pretty_json(value), nl=False)
+
+
+def result(as_json: bool, value: object, text: object) -> None:
+    if as_json:
+        emit(value)
+    else:
+        click.echo(_printable(str(text)))
+
+
+def show_error(error: RocmforgeError) -> None:
+    say("error:", error.message, "red")
+    if error.where:
+        say("  -->", error.where, "blue")
+    if error.fix:
+        say("  fix:", error.fix, "green")
+
+
+def fail(error: RocmforgeError) -> NoReturn:
+    show_error(error)
+    if _WANTS_JSON:
+        emit({"error": {"message": error.message, "where": error.where, "fix": error.fix}})
+    sys.exit(error.status)
+
+
+def table(as_json: bool, items: object, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(headers), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(headers))]
+    result(as_json, items, "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f}s" if seconds < 60 else f"{int(seconds // 60)}m{int(seconds % 60):02}s"
+
+
+class _Bar(Step):
+    def __init__(self, title: str, progress: "Progress") -> None:
+        super().__init__(title)
+        self.progress = progress
+        self.task = progress.add_task(_printable(title), total=None)
+
+    def advance(self, done: int, total: int | None) -> None:
+        self.progress.update(self.task, completed=done, total=total)
+
+
+class Terminal(Reporter):
+    """One line a step, with its time. On a terminal, a bar while it runs."""
+
+    busy = False
+
+    @contextmanager
+    def _display(self, title: str) -> Iterator[Step]:
+        if self.busy or not sys.stderr.isatty():
+            yield Step(title)
+            return
+        from rich import progress
+        from rich.console import Console
+
+        columns = (
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+        )
+        bar = progress.Progress(
+            *columns, console=Console(stderr=True), transient=True, speed_estimate_period=300, refresh_per_second=4
+        )
+        self.busy = True
+        try:
+            with bar:
+                yield _Bar(title, bar)
+        finally:
+            self.busy = False
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[Step]:
+        began = time.monotonic()
+        with self._display(title) as step:
+            yield step
+        say(f"{duration(time.monotonic() - began):>8}", step.title, "green")
+
+    def note(self, message: str) -> None:
+        say(" " * 8, message, "green")
+
+    def warn(self, message: str) -> None:
+        say("warning:", message, "yellow")
+
+
+def home() -> "Home":
+    from rocmforge.home import Home
+
+    return Home.default(Terminal())
