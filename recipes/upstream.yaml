@@ -10,4 +10,5 @@ source:
       sha256: 0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
 backend: hip
 rocm: ">=6.3"
+built_with: [7.2]
 gfx: [gfx1201]
