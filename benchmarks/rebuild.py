@@ -165,9 +165,8 @@ def report(results):
     print("| case | peer, s | rocmforge, s | ratio | same bytes |\n|---|---|---|---|---|")
     for case, theirs, mine in rows:
         same = "yes" if mine["files"].items() <= theirs["files"].items() else "NO"
-        print(
-            f"| {case} | {theirs['seconds']:.0f} | {mine['seconds']:.0f} | {theirs['seconds'] / mine['seconds']:.2f} | {same} |"
-        )
+        slow, fast = theirs["seconds"], mine["seconds"]
+        print(f"| {case} | {slow:.0f} | {fast:.0f} | {slow / fast:.2f} | {same} |")
     if nights := [row for row in rows if row[0].startswith("night")]:
         theirs, mine = (sum(row[side]["seconds"] for row in nights) for side in (1, 2))
         print(f"| nights, summed | {theirs:.0f} | {mine:.0f} | {theirs / mine:.2f} | |")

@@ -19,12 +19,22 @@ FORMAT = 1
 MIN_PREFIX = 4
 
 
+class Request(msgspec.Struct, frozen=True):
+    """The recipe's file and the options that a build was asked for with, for `nightly` to repeat."""
+
+    recipe: str = ""
+    rocm: str | None = None
+    toolchain: str | None = None
+    gfx: str | None = None
+
+
 class Reference(msgspec.Struct, frozen=True):
     """A recipe's newest good build, the one before it, and the environment to run it in."""
 
     id: str
     env: dict[str, str] = {}
     previous: str | None = None
+    request: Request = Request()
 
 
 class Local(msgspec.Struct, frozen=True):
@@ -84,10 +94,10 @@ class Store:
             for path in sorted(self.refs.glob("*.json"))
         }
 
-    def point(self, name: str, id: str, env: dict[str, str]) -> Reference:
+    def point(self, name: str, id: str, env: dict[str, str], request: Request) -> Reference:
         with self.home.lock("refs", "changing references"):
             old = self.references().get(name)
-            new = Reference(id, env, old and (old.previous if old.id == id else old.id))
+            new = Reference(id, env, (old.previous if old.id == id else old.id) if old else None, request)
             if new != old:
                 files.write_atomic(self.refs / f"{name}.json", files.pretty_json(new))
         return new

@@ -24,7 +24,6 @@ class Built:
     id: str
     build: Build
     reused: bool
-    before: Build | None = None  # what the recipe's name pointed to
 
 
 def _toolchain_lease(home: Home, resolved: Resolved) -> AbstractContextManager[object]:
@@ -38,11 +37,8 @@ def _compare(stored: Manifest, fresh: Manifest) -> None:
         raise WorkError(message, "remove that build and run `rocmforge cache clean`; please report this")
 
 
-def build(home: Home, resolved: Resolved, effort: Effort = Effort(), *, promote: bool = True) -> Built:  # noqa: B008
-    """Build unless the store has it. Without the cache it always compiles, and compares with what is stored.
-
-    With `promote`, the recipe's name then points to the build.
-    """
+def build(home: Home, resolved: Resolved, effort: Effort) -> Built:
+    """Build unless the store has it. Without the cache it always compiles, and compares with what is stored."""
     store = Store(home)
     id = resolved.plan.id
     with home.lease(id):
@@ -63,9 +59,5 @@ def build(home: Home, resolved: Resolved, effort: Effort = Effort(), *, promote:
                             _compare(build.manifest, manifest.read(stage / manifest.LOCATION))
                             home.report.note("the result has the same bytes as the stored build")
                         build = build or store.add(stage, id)
-        assert build
-        if not promote:
-            return Built(id, build, reused)
-        reference = store.point(resolved.name, id, resolved.env)
-    before = reference.previous
-    return Built(id, Build(build.path, reference), reused, store.get(before) if before else None)
+    assert build
+    return Built(id, build, reused)

@@ -68,14 +68,14 @@ def _ninja(box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes], s
             step.advance(int(counts[1]), int(counts[2]))
 
 
-def write_source(home: Home, resolved: Resolved, source: Path) -> None:
+def write_source(home: Home, resolved: Resolved, source: Path, index: Path | None = None) -> None:
     """The patched tree, with the web page where CMake looks for a prebuilt one."""
     store = GitStore(home)
     plan = resolved.plan
     patched = tree.apply(store, plan.source.commit, resolved.changes)
     if patched.tree != plan.tree:
         raise WorkError(f"the patches give tree {patched.tree}, not {plan.tree}")
-    tree.export(store, plan.tree, source, resolved.repo, resolved.mirrors)
+    tree.export(store, plan.tree, source, resolved.repo, resolved.mirrors, index=index)
     if plan.ui.digest:
         shutil.copytree(
             page.folder(home, plan.ui.digest), source / f"{layout.of(store, patched).page_app}/dist", dirs_exist_ok=True

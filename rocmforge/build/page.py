@@ -47,7 +47,7 @@ def _keep(home: Home, made: Path) -> str:
 
 def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path) -> Path:
     assert layout.page_app and layout.page_scope and layout.page_tree
-    trees.export(store, layout.page_tree, work / layout.page_scope, submodules=False)
+    trees.export(store, layout.page_tree, work / layout.page_scope)
     box = sandbox.Sandbox(toolchain, work)
     npm = needs.npm(toolchain)
     if not npm:
@@ -110,4 +110,4 @@ def provide(store: GitStore, ui: str | PageKeys, layout: Layout, toolchain: Tool
                 with home.report.step("make the web page"):
                     made = _unpacked(home, archive, work) if archive else _npm(store, layout, toolchain, work)
                     digest = home.keep("page", source, _keep(home, made))
-    return Page("archive" if archive else "source", digest, source, archive and public_url(archive.url))
+    return Page("archive" if archive else "source", digest, source, public_url(archive.url) if archive else None)

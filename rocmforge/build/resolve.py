@@ -34,14 +34,15 @@ def _public(mirror: Mirror) -> Mirror:
     )
 
 
-def resolve(home: Home, draft: Draft) -> Resolved:
+def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Resolved:
+    """`patched` stands in for the recipe's own patches."""
     recipe = draft.recipe
     store = GitStore(home)
     # Whether the page needs npm is up to the tree, so ask for it now only if a download comes first.
     npm = draft.wants_page and recipe.ui == "source" and bool(draft.choice.archive)
     needs.require(home, draft.choice, needs_of(draft.options) + (["node"] if npm else []))
 
-    patched = tree.prepare(store, recipe, present=False)
+    patched = patched or tree.prepare(store, recipe, present=False)
     number = store.build_number(patched.commit, recipe.repo) if recipe.build is None else recipe.build
     facts = layout.of(store, patched)
 

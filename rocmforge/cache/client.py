@@ -4,10 +4,9 @@ It runs hundreds of times a build, under the toolchain's Python with `-IS`, so i
 built-in modules. A message is a length and fields with NUL between them; the last may hold any bytes.
 """
 
+import _socket  # type: ignore[import-not-found,unused-ignore]
 import posix
 import sys
-
-import _socket  # type: ignore[import-not-found,unused-ignore]
 
 
 def send(link: "_socket.socket", *fields: bytes) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rocmforge.cache.command import Command, NotUnderstoodError
 
@@ -55,7 +56,7 @@ class Job:
         return "GPU" if "-fcuda-is-device" in self.argv else "HIP host" if self.argv[-2] == "hip" else "C++"
 
     def values(self, *options: str) -> list[str]:
-        return [value for option, value in zip(self.argv, self.argv[1:], strict=False) if option in options]
+        return [value for option, value in pairwise(self.argv) if option in options]
 
     def bound(self, command: Command) -> "Job":
         """A job that was planned for one file, for another with the same options."""
@@ -113,7 +114,7 @@ def parse(listing: str, command: Command) -> list[Job]:
                 raise NotUnderstoodError(f"{hidden} in this compiler's plan")
         elif not _TOOLS.fullmatch(name):
             raise NotUnderstoodError(f"{name} in this compiler's plan")
-        made = [after for before, after in zip(argv, argv[1:], strict=False) if before == "-o"]
+        made = [after for before, after in pairwise(argv) if before == "-o"]
         made += [word.removeprefix("-output=") for word in argv if word.startswith("-output=")]
         if len(made) != 1:
             raise NotUnderstoodError(f"{name}'s outputs")

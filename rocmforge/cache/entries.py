@@ -15,6 +15,13 @@ from rocmforge.home import Home, parse_size
 T = TypeVar("T")
 
 
+class Usage(msgspec.Struct):
+    path: Path
+    entries: int
+    bytes: int
+    limit: int
+
+
 def _seal(key: str, packed: bytes | memoryview) -> bytes:
     hasher = hashlib.sha256(key.encode())
     hasher.update(packed)
@@ -57,14 +64,9 @@ class Entries:
                         listing.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
         return listing
 
-    def stats(self) -> dict[str, object]:
+    def usage(self) -> Usage:
         listing = self._listing()
-        return {
-            "path": self.folder,
-            "entries": len(listing),
-            "bytes": sum(size for _, size, _ in listing),
-            "limit": self.limit,
-        }
+        return Usage(self.folder, len(listing), sum(size for _, size, _ in listing), self.limit)
 
     def trim(self, limit: int) -> None:
         """Remove the entries that were used longest ago, down to a size."""

@@ -1,4 +1,4 @@
-"""build and checkout."""
+"""build and cache."""
 
 import shlex
 from pathlib import Path
@@ -11,6 +11,8 @@ from rocmforge.cli import options, output
 if TYPE_CHECKING:
     from rocmforge.build.draft import Draft
     from rocmforge.home import Home
+    from rocmforge.recipe.model import Recipe
+    from rocmforge.source.tree import Patched
 
 
 def _dry_run(home: "Home", draft: "Draft", as_json: bool) -> None:
@@ -29,17 +31,29 @@ def _dry_run(home: "Home", draft: "Draft", as_json: bool) -> None:
     output.result(as_json, summary, " \\\n".join([*lines, *(f"  {shlex.quote(word)}" for word in call.configure[7:])]))
 
 
+def _working_folder(home: "Home", folder: Path, dry_run: bool) -> tuple["Recipe", "Patched | None"]:
+    from rocmforge.source.gitstore import GitStore
+    from rocmforge.upkeep import working
+
+    store = GitStore(home)
+    opened = working.open_folder(store, folder)
+    home.report.note(f"working folder of {opened.recipe.path}")
+    return (opened.recipe, None) if dry_run else working.source(store, opened)
+
+
 @click.command()
-@click.argument("recipe")
+@click.argument("what", metavar="RECIPE")
 @options.machine
 @options.source
 @click.option("-D", "defines", metavar="K=V", multiple=True, help="Set a CMake option.")
 @click.option("--set", "settings", metavar="KEY=V", multiple=True, help="Set a recipe key, as in ui=none.")
 @click.option("--no-cache", is_flag=True, help="Compile everything with the plain compiler.")
+@click.option("--dev", is_flag=True, help="Keep one build folder outside the store, and compile only what changed.")
+@click.option("--why", is_flag=True, help="List the files whose GPU code changed since the recipe's last build.")
 @click.option("--dry-run", is_flag=True, help="Print the CMake call; fetch and install nothing.")
 @output.json_option
 def build(
-    recipe: str,
+    what: str,
     rocm: str | None,
     toolchain: str | None,
     gfx: str | None,
@@ -50,46 +64,97 @@ def build(
     defines: tuple[str, ...],
     settings: tuple[str, ...],
     no_cache: bool,
+    dev: bool,
+    why: bool,
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Build RECIPE, a name or a path, and print the build's folder."""
-    from rocmforge.build import builder, draft, resolve
+    """Build RECIPE, and print the build's folder. RECIPE is a name, a path, or a folder from `checkout`."""
+    from rocmforge.build import builder, changes, draft, resolve
     from rocmforge.recipe import adjust
     from rocmforge.source import pin
+    from rocmforge.store import Build, Request, Store
 
     home = output.home()
-    loaded = adjust.with_settings(home, options.load(home, recipe, added, removed), defines, settings)
+    is_folder = options.is_working_folder(home, what)
+    if is_folder and (at or added or removed):
+        raise click.UsageError("a working folder is built as it is: --at, --with and --without do not apply")
+    recipe, patched = (
+        _working_folder(home, Path(what), dry_run) if is_folder else (options.load(home, what, added, removed), None)
+    )
+    recipe = adjust.with_settings(home, recipe, defines, settings)
     if at:
-        loaded = pin.moved(loaded, at) if dry_run else pin.at(home, loaded, at)
-    drafted = draft.make(home, loaded, gfx=gfx, rocm=rocm, toolchain=toolchain)
+        recipe = pin.moved(recipe, at) if dry_run else pin.at(home, recipe, at)
+    drafted = draft.make(home, recipe, gfx=gfx, rocm=rocm, toolchain=toolchain)
     if drafted.targets.gfx:
         home.report.note(f"targets {', '.join(drafted.targets.gfx)}: {drafted.targets.reason}")
     home.report.note(f"using {drafted.toolchain.label}" + ("" if drafted.toolchain.present else ", to be downloaded"))
     if dry_run:
         return _dry_run(home, drafted, as_json)
-    built = builder.build(home, resolve.resolve(home, drafted), builder.Effort(jobs, not no_cache))
+
+    resolved = resolve.resolve(home, drafted, patched)
+    effort = builder.Effort(jobs, not no_cache)
+    store = Store(home)
+    if dev:
+        from rocmforge.build import dev as dev_folder
+
+        built = builder.Built(resolved.plan.id, Build(dev_folder.build(home, resolved, effort)), reused=False)
+        reference = store.references().get(recipe.name)
+        before = reference and reference.id
+    else:
+        built = builder.build(home, resolved, effort)
+        request = Request(
+            "" if is_folder else str(recipe.path),
+            rocm and (drafted.toolchain.rocm if Path(rocm).is_dir() else rocm),
+            toolchain,
+            gfx,
+        )
+        before = store.point(recipe.name, built.id, resolved.env, request).previous
     home.report.note(f"{'already built' if built.reused else 'built'}: {built.id[:12]}")
+    for warning in changes.withdrawn(home, built.build.manifest) if resolved.plan.patches else ():
+        home.report.warn(warning)
     summary = {"id": built.id, "path": built.build.path, "manifest": built.build.manifest_path, "reused": built.reused}
+    if why and (previous := store.get(before) if before else None):
+        summary["gpu_files"] = changed = changes.gpu_files(previous.manifest, built.build.manifest)
+        home.report.note(
+            "\n".join([f"since {previous.manifest.id[:12]}, the GPU code of {len(changed)} files changed", *changed])
+        )
+    elif why:
+        home.report.note(f"{recipe.name} has no earlier build to compare with")
     output.result(as_json, summary, built.build.path)
 
 
-@click.command()
-@click.argument("recipe")
-@click.argument("folder", metavar="DIR", type=Path)
-@options.source
+@click.group()
+def cache() -> None:
+    """Look at the compile cache, or empty it."""
+
+
+@cache.command()
 @output.json_option
-def checkout(
-    recipe: str, folder: Path, at: str | None, added: tuple[str, ...], removed: tuple[str, ...], as_json: bool
-) -> None:
-    """Write RECIPE's sources to DIR as a git repo, with one commit a patch."""
-    from rocmforge.source import pin, tree
-    from rocmforge.source.gitstore import GitStore
+def stats(as_json: bool) -> None:
+    """Show the cache's size and its limit."""
+    from rocmforge.cache.entries import Entries
 
-    home = output.home()
-    loaded = options.load(home, recipe, added, removed)
-    patched = tree.checkout(GitStore(home), pin.at(home, loaded, at) if at else loaded, folder)
-    output.result(as_json, {"path": folder.resolve(), "tree": patched.tree}, folder.resolve())
+    usage = Entries(output.home()).usage()
+    output.result(
+        as_json,
+        usage,
+        f"{usage.entries} entries, {usage.bytes / 2**20:.1f} of {usage.limit / 2**20:.0f} MiB, in {usage.path}",
+    )
 
 
-COMMANDS = (build, checkout)
+@cache.command()
+@click.option("--keep", metavar="SIZE", default="0", help="Keep this much of what was used last, as in 2G.")
+@output.json_option
+def clean(keep: str, as_json: bool) -> None:
+    """Delete the cache's entries. Builds stay."""
+    from rocmforge.cache.entries import Entries
+    from rocmforge.home import parse_size
+
+    entries = Entries(output.home())
+    entries.trim(parse_size(keep))
+    usage = entries.usage()
+    output.result(as_json, usage, f"{usage.entries} entries are left")
+
+
+COMMANDS = (build, cache)

@@ -1,20 +1,38 @@
 """list, show, run and remove."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rocmforge.cli import options, output
+
+if TYPE_CHECKING:
+    from rocmforge.home import Home
+    from rocmforge.store import Build
+
+
+def _find(home: "Home", what: str) -> "Build":
+    from rocmforge.build import changes
+    from rocmforge.store import Store
+
+    build = Store(home).find(what)
+    for warning in changes.withdrawn(home, build.manifest):
+        home.report.warn(warning)
+    return build
 
 
 @click.command("list")
 @output.json_option
 def list_builds(as_json: bool) -> None:
     """List the builds in the store, newest first."""
+    from rocmforge.build import changes
+    from rocmforge.recipe import stacks
     from rocmforge.store import Build, Store
 
-    store = Store(output.home())
+    home = output.home()
+    store = Store(home)
+    reasons = stacks.withdrawn(home)
     names: dict[str, list[str]] = {}
     for name, reference in store.references().items():
         names.setdefault(reference.id, []).append(name)
@@ -34,8 +52,11 @@ def list_builds(as_json: bool) -> None:
                 "rocm": plan.toolchain.version,
                 "time": made.observed.get("time", ""),
                 "path": store.builds / id,
+                "withdrawn": changes.withdrawn(home, made, reasons),
             }
         )
+    for warning in (warning for item in items for warning in item["withdrawn"]):
+        home.report.warn(warning)
     items.sort(key=lambda item: item["time"], reverse=True)
     rows = (
         (
@@ -57,18 +78,16 @@ def list_builds(as_json: bool) -> None:
 @output.json_option
 def show(build: str, as_json: bool) -> None:
     """Show what BUILD holds. With --json, its whole manifest."""
-    from rocmforge.store import Store
-
-    found = Store(output.home()).find(build)
+    found = _find(output.home(), build)
     made = found.manifest
-    plan = made.plan
+    plan, who = made.plan, made.plan.toolchain
     fields = {
         "id": made.id,
         "recipe": made.recipe,
         "source": f"{plan.source.repo} {plan.source.commit} (build {plan.source.number})",
         "patches": "\n".join(f"{patch.digest[:12]} {patch.name}" for patch in plan.patches),
         "tree": plan.tree,
-        "toolchain": f"{plan.toolchain.name} {plan.toolchain.digest[:12]}: ROCm {plan.toolchain.version or 'none'}, {plan.toolchain.compiler}",
+        "toolchain": f"{who.name} {who.digest[:12]}: ROCm {who.version or 'none'}, {who.compiler}",
         "for": " ".join((*plan.backends, *plan.gfx)),
         "cpu": " ".join(plan.cpu),
         "libraries": " ".join(name for name, on in plan.libraries.items() if on),
@@ -88,10 +107,9 @@ def show(build: str, as_json: bool) -> None:
 def run(build: str, command: tuple[str, ...]) -> None:
     """Start a binary of BUILD, with its recipe's environment and its own ROCm."""
     from rocmforge.build import launch
-    from rocmforge.store import Store
 
     home = output.home()
-    sys.exit(launch.run(home, Store(home).find(build), options.command_line(command)))
+    sys.exit(launch.run(home, _find(home, build), options.command_line(command)))
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -40,6 +41,11 @@ def load(home: "Home", what: str, added: tuple[str, ...] = (), removed: tuple[st
 
     recipe = load.load(home, what)
     home.report.note(f"recipe {recipe.name}: {recipe.path}")
+    if recipe.overlay:
+        from rocmforge.upkeep import save
+
+        if stale := save.stale_overlay(home, recipe):
+            home.report.warn(stale)
     return adjust.without_patches(adjust.with_patches(home, recipe, added), removed)
 
 
@@ -48,3 +54,10 @@ def command_line(words: tuple[str, ...]) -> tuple[str, ...]:
     if not words:
         raise click.UsageError("name a program to run, after --")
     return words
+
+
+def is_working_folder(home: "Home", what: str) -> bool:
+    """A recipe's name wins over a folder of that name, which can be written as ./NAME."""
+    from rocmforge.recipe import lookup
+
+    return os.path.isdir(what) and what not in lookup.available(home, "recipes")

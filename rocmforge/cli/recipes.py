@@ -1,5 +1,7 @@
 """recipes, check, new and schema."""
 
+from typing import Any
+
 import click
 
 from rocmforge.cli import output
@@ -13,7 +15,7 @@ def recipes(as_json: bool) -> None:
     from rocmforge.recipe import load, lookup
 
     home = output.home()
-    items = []
+    items: list[dict[str, Any]] = []
     for name, path in lookup.available(home, "recipes").items():
         try:
             recipe = load.load(home, path)
@@ -27,7 +29,7 @@ def recipes(as_json: bool) -> None:
             "shipped" if item["shipped"] else item["path"],
             ", ".join(item["built_with"]) or "never",
             item["description"],
-        )  # type: ignore[arg-type]
+        )
         for item in items
     )
     output.table(as_json, items, ("name", "from", "built with ROCm", "description"), rows)

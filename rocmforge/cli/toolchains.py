@@ -40,13 +40,9 @@ def list_toolchains(as_json: bool) -> None:
 
     system = catalog.system()
     items = [_summary(found) for found in (*catalog.found(output.home()), system) if found.on_host(found.cxx).exists()]
-    rows = ([item[key] or "-" for key in ("name", "kind", "version", "rccl", "vulkan", "path")] for item in items)
-    output.table(
-        as_json,
-        items,
-        ("name", "kind", "ROCm", "RCCL", "Vulkan", "path"),
-        ([{True: "yes"}.get(cell, cell) for cell in row] for row in rows),
-    )  # type: ignore[call-overload]
+    columns = ("name", "kind", "version", "rccl", "vulkan", "path")
+    rows = (["yes" if item[key] is True else item[key] or "-" for key in columns] for item in items)
+    output.table(as_json, items, columns, rows)
 
 
 @toolchain.command()

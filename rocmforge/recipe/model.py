@@ -15,6 +15,7 @@ class Entry(msgspec.Struct, frozen=True):
     where: str
     file: Path | None = None  # the recipe or stack that lists it
     stack: str | None = None
+    item: tuple[Path, int] | None = None  # the recipe, and the place in its list, that brought it in
     needs: tuple[str, ...] = ()  # the stacks that its stack requires
 
 

@@ -80,7 +80,7 @@ def add_stack(
     for other in required:
         add_stack(home, entries, other, path, document.where("requires"), (*chain, path))
     # An empty item marks the stack as present even if it only gathers others.
-    entries.append(Entry(PatchKeys(), where, path, path.stem, required))
+    entries.append(Entry(PatchKeys(), where, path, path.stem, needs=required))
     add_items(home, entries, stack.patches, document, (*chain, path))
 
 
@@ -90,15 +90,17 @@ def add_items(
     for index, item in enumerate(items):
         where = document.where("patches", index)
         keys = checked(item, document.path.parent, where)
+        first = len(entries)
         if keys.stack:
             add_stack(home, entries, keys.stack, document.path, where, chain)
         else:
             entries.append(Entry(keys, where, document.path, chain[-1].stem if chain else None))
+        entries[first:] = [msgspec.structs.replace(entry, item=(document.path, index)) for entry in entries[first:]]
 
 
 def withdrawn(home: Home) -> dict[str, str]:
     """The reason for each patch that some stack has withdrawn, by sha256."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     for folder in lookup.folders(home, "patches"):
         for path in folder.glob("*.y*ml"):
             if b"withdrawn" in path.read_bytes():

@@ -28,7 +28,10 @@ def locate(home: Home, release: str) -> tuple[str, str | None]:
     index = home.settings.pypi_index or os.environ.get("PIP_INDEX_URL")
     with PyPIClient(timeout=httpx2.Timeout(download.STALL_SECONDS, connect=download.CONNECT_SECONDS)) as session:
         finder = PackageFinder(
-            session, index_urls=[index] if index else [], no_binary=[":all:"], ignore_compatibility=True
+            session,  # type: ignore[arg-type,unused-ignore]
+            index_urls=[index] if index else [],
+            no_binary=[":all:"],
+            ignore_compatibility=True,
         )
         try:
             best = finder.find_best_match(release).best

@@ -8,6 +8,7 @@ from pathlib import Path
 from rocmforge import process
 from rocmforge.errors import WorkError
 
+NEUTRAL_DATE = "315532800 +0000"
 _NEUTRAL = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -16,10 +17,10 @@ _NEUTRAL = {
     "GIT_EDITOR": "true",
     "GIT_COMMITTER_NAME": "rocmforge",
     "GIT_COMMITTER_EMAIL": "rocmforge@localhost",
-    "GIT_COMMITTER_DATE": "@315532800 +0000",
+    "GIT_COMMITTER_DATE": f"@{NEUTRAL_DATE}",
     "GIT_AUTHOR_NAME": "rocmforge",
     "GIT_AUTHOR_EMAIL": "rocmforge@localhost",
-    "GIT_AUTHOR_DATE": "@315532800 +0000",
+    "GIT_AUTHOR_DATE": f"@{NEUTRAL_DATE}",
 }
 _ALWAYS = ("gc.auto=0", "maintenance.auto=false", f"core.hooksPath={os.devnull}", "core.quotePath=false")
 # Of the user's GIT_* variables, those that say how to reach a server.

@@ -100,6 +100,11 @@ class GitStore:
                 return self.fetch(repo, commit, "--depth=1")
             except WorkError:
                 pass  # a server may refuse hashes, or shallow fetches
+        else:  # an abbreviated hash cannot be asked for, but is usually recent
+            for depth in (FIRST_DEPTH * 4, FIRST_DEPTH * 64):
+                self.fetch(repo, f"+HEAD:refs/seen/{files.digest(repo)[:16]}/HEAD", f"--depth={depth}")
+                if self.held(commit):
+                    return
         for kind in ("heads", "tags"):
             self.fetch(repo, f"+refs/{kind}/*:refs/seen/{files.digest(repo)[:16]}/{kind}/*", *self._whole())
 
@@ -116,7 +121,7 @@ class GitStore:
         reasons = []
         with self.home.report.step(f"fetch {commit[:12]}") as step:
             for place in places:
-                label = public_url(place.git or place.bundle) if place.git or place.bundle else f"PyPI's {place.pypi}"
+                label = public_url(url) if (url := place.git or place.bundle) else f"PyPI's {place.pypi}"
                 try:
                     if place.git:
                         self._from_git(place.git, commit, LAST_PROBE_SECONDS if place is places[-1] else PROBE_SECONDS)

@@ -13,22 +13,18 @@ from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.plan import Origin, Patch, is_local, public_url
 from rocmforge.recipe.model import Entry, Recipe
 from rocmforge.source import patchfile
+from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 
 MAX_COMMITS = 1000
-# Options that make `git format-patch` give the same text in every repo.
+# Options that make git give the same diff in every repo.
 STABLE = (
-    "--stdout",
-    "--zero-commit",
-    "--no-signature",
-    "--no-numbered",
-    "--no-stat",
-    "--full-index",
-    "--binary",
-    "--always",
-    "--find-renames",
-)
+    "--patch", "--full-index", "--binary", "--find-renames", "--unified=3", "--diff-algorithm=myers", "--no-color",
+    "--no-ext-diff", "--no-textconv", "--no-notes", "--src-prefix=a/", "--dst-prefix=b/", "--submodule=short",
+)  # fmt: skip
+
+_MAIL_START = b"From " + b"0" * 40 + b" Mon Sep 17 00:00:00 2001\n"
 
 File = tuple[str, bytes, Origin | None]  # name, content, and where it is published
 
@@ -57,25 +53,31 @@ def _check(name: str, data: bytes, pin: str | None, where: str | None) -> bytes:
     return data
 
 
-def series_files(path: Path, where: str | None) -> list[Path]:
-    """The patches of a folder: those in its quilt `series` file, or else all in name order."""
-    listing = path / "series" if path.is_dir() else path
+def series_listing(path: Path) -> Path:
+    return path / "series" if path.is_dir() else path
+
+
+def series_name(line: str) -> str:
+    return re.sub(r"(^|\s)#.*", "", line).strip().removesuffix("-p1").rstrip()
+
+
+def local_files(entry: Entry) -> list[Path]:
+    """An entry's files on this machine. A folder gives those in its quilt `series` file, or else all in name order."""
+    if not entry.keys.series:
+        return [Path(entry.keys.file)] if entry.keys.file else []
+    path = Path(entry.keys.series)
+    listing = series_listing(path)
     if path.is_dir() and not listing.exists():
         found = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".patch", ".diff", ".mbox"))
         if not found:
-            raise InputError(f"{path} holds no .patch or .diff file", "check the path", where)
+            raise InputError(f"{path} holds no .patch or .diff file", "check the path", entry.where)
         return found
-    paths = []
-    text = files.read_limited(listing, 1 << 20, where).decode("utf-8-sig", "replace")
-    for number, line in enumerate(text.splitlines(), 1):
-        line = re.sub(r"(^|\s)#.*", "", line).strip().removesuffix("-p1").rstrip()
-        if re.search(r"\s-(p\d+|R)\b", line):
-            raise InputError(
-                "only -p1 patches are supported", "refresh it with `quilt refresh -p1`", f"{listing}:{number}"
-            )
-        if line:
-            paths.append(listing.parent / line)
-    return paths
+    text = files.read_limited(listing, 1 << 20, entry.where).decode("utf-8-sig", "replace")
+    names = [series_name(line) for line in text.splitlines()]
+    for number, name in enumerate(names, 1):
+        if re.search(r"\s-(p\d+|R)\b", name):
+            raise InputError("only -p1 patches are supported", "run `quilt refresh -p1`", f"{listing}:{number}")
+    return [listing.parent / name for name in names if name]
 
 
 def from_url(store: GitStore, url: str, pin: str | None) -> File:
@@ -112,21 +114,30 @@ def file_name(subject: str, number: int) -> str:
     return f"{number:04}-{slug or 'patch'}.patch"
 
 
-def commit_mails(store: GitStore, base: str, tip: str, where: str | None = None) -> list[tuple[str, bytes]]:
-    """A mail for each commit of base..tip. A range that holds merges becomes one."""
+def as_changes(git: Git, base: str, tip: str) -> list[Change]:
+    """A patch for each commit of base..tip, which must hold no merges."""
+    if base == tip:
+        return []
+    log = ("log", "--reverse", f"{base}..{tip}")
+    mails = git.run(*log, "-z", "--format=email", "--no-encode-email-headers", "--no-notes").stdout.split(b"\0")
+    diffs = re.split(rb"(?m)^commit \w{40}\n+", git.run(*log, "--format=commit %H", *STABLE).stdout)[1:]
+    changes = []
+    for number, (mail, diff) in enumerate(zip(mails, diffs, strict=True), 1):
+        headers, _, body = mail.partition(b"\n")[2].partition(b"\n\n")
+        subject = re.search(rb"(?m)^Subject: (?:\[PATCH\])?(.*(?:\n .*)*)", headers)
+        name = file_name(subject[1].decode(errors="replace") if subject else "", number)
+        changes.append(Change(name, diff, _MAIL_START + headers.rstrip(b"\n") + b"\n\n" + body + b"---\n"))
+    return changes
+
+
+def _range_mails(store: GitStore, base: str, tip: str, where: str | None) -> list[tuple[str, bytes]]:
+    """A range that holds merges becomes one patch."""
     git = store.git
-    commits = [line.split() for line in git("rev-list", "--reverse", "--parents", f"{base}..{tip}").splitlines()]
-    if len(commits) > MAX_COMMITS:
+    if int(git("rev-list", "--count", f"{base}..{tip}")) > MAX_COMMITS:
         raise InputError(f"the range holds more than {MAX_COMMITS} commits", "use the fork as `source`", where)
-    if any(len(line) != 2 for line in commits):
-        squashed = git("commit-tree", "-p", base, "-m", f"Changes of {base[:12]}..{tip[:12]}", f"{tip}^{{tree}}")
-        commits = [[squashed, base]]
-    mails = []
-    for number, (commit, _) in enumerate(commits, 1):
-        mail = git.run("format-patch", *STABLE, "-1", commit).stdout
-        subject = Change("", b"", mail.partition(b"\n\n")[0]).message.text
-        mails.append((file_name(subject, number), mail))
-    return mails
+    if git("rev-list", "--merges", f"{base}..{tip}"):
+        tip = git("commit-tree", "-p", base, "-m", f"Changes of {base[:12]}..{tip[:12]}", f"{tip}^{{tree}}")
+    return [(change.name, change.preamble + change.diff) for change in as_changes(git, base, tip)]
 
 
 def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | None) -> list[File]:
@@ -137,7 +148,7 @@ def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | Non
             raise InputError(
                 f"{base[:12]} is not an ancestor of {tip[:12]}", "`rocmforge patch add` finds the base", where
             )
-        mails = [(name, _keep(store, mail)) for name, mail in commit_mails(store, first, last, where)]
+        mails = [(name, _keep(store, mail)) for name, mail in _range_mails(store, first, last, where)]
         known = store.home.keep("range", (base, tip), (first, last, mails))
     origin = Origin(repo=repo, base=known[0], commit=known[1])
     return [(name, _path(store, sha256).read_bytes(), origin) for name, sha256 in known[2]]
@@ -158,7 +169,7 @@ def _files(store: GitStore, recipe: Recipe, entry: Entry) -> Iterable[File]:
     keys, where = entry.keys, entry.where
     repo = keys.repo or recipe.repo
     if keys.file or keys.series:
-        for path in series_files(Path(keys.series), where) if keys.series else [Path(keys.file or "")]:
+        for path in local_files(entry):
             data = files.read_limited(path, patchfile.MAX_BYTES, where)
             yield path.name, _check(path.name, data, keys.sha256, where), None
     elif keys.url:
@@ -178,7 +189,8 @@ def _files(store: GitStore, recipe: Recipe, entry: Entry) -> Iterable[File]:
 
 def changes_in(file: File, where: str | None = None, entry: int | None = None) -> list[Change]:
     name, data, origin = file
-    sha256 = files.sha256(data)
+    copied = None if origin else patchfile.ORIGIN_HEADER.search(data[:1024])
+    sha256 = copied[1].decode() if copied else files.sha256(data)
     return [
         Change(part, diff, words, sha256, origin, entry) for part, words, diff in patchfile.parse(name, data, where)
     ]

@@ -10,6 +10,7 @@ from rocmforge.plan import Origin
 
 MAX_BYTES = 64 << 20
 
+ORIGIN_HEADER = re.compile(rb"(?m)^X-Origin: ([0-9a-f]{64}) (.+)$")
 _MAIL_START = re.compile(rb"(?m)^(?=From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}$)")
 _DIFF_START = re.compile(rb"(?m)^(?:diff --git |--- .*\n\+\+\+ )")
 _SIGNATURE = re.compile(rb"(?m)^-- ?\n\d.*\s*\Z")
@@ -20,7 +21,7 @@ class Message:
     text: str
     author: str | None = None
     email: str | None = None
-    date: str | None = None
+    date: str | None = None  # as git stores it
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Change:
         return files.sha256(self.diff)
 
     @property
+    def published(self) -> str | None:
+        """The URL or repo that it, or the patch that it is a rebased copy of, came from."""
+        copied = ORIGIN_HEADER.search(self.preamble)
+        return (self.origin.url or self.origin.repo) if self.origin else copied and copied[2].decode(errors="replace")
+
+    @cached_property
     def message(self) -> Message:
         import email.policy
         import email.utils
@@ -50,7 +57,12 @@ class Change:
         body = re.split(r"(?m)^---$", str(mail.get_payload()))[0].strip()
         author, address = email.utils.parseaddr(str(mail["From"] or ""))
         date = mail["Date"] and mail["Date"].datetime
-        return Message(f"{subject}\n\n{body}".strip(), author or None, address, date and date.isoformat())
+        return Message(
+            f"{subject}\n\n{body}".strip(),
+            author or None,
+            address,
+            f"{max(0, int(date.timestamp()))} {date:%z}" if date and date.tzinfo else None,
+        )
 
 
 def _unix(data: bytes) -> bytes:

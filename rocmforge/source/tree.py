@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin
 
-from rocmforge import files, process
+from rocmforge import process
 from rocmforge.errors import InputError, TreeError, WorkError
 from rocmforge.plan import Mirror, is_local
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patches
-from rocmforge.source.git import Git
+from rocmforge.source.git import NEUTRAL_DATE, Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change, Message
-
-BASE_REF = "refs/rocmforge/base"
 
 
 @dataclass(frozen=True)
@@ -73,18 +71,27 @@ def prepare(store: GitStore, recipe: Recipe, *, present: bool = True) -> Patched
     return patched
 
 
-def commit_tree(git: Git, tree: str, parent: str, message: Message) -> str:
-    given = {"NAME": message.author, "EMAIL": message.email, "DATE": message.date}
-    env = {f"GIT_AUTHOR_{key}": value for key, value in given.items() if value}
-    return git("commit-tree", "-p", parent, tree, input=message.text.replace("\0", "").encode() + b"\n", env=env)
+def _author(message: Message) -> str:
+    name, address = (
+        re.sub(r"[<>\n\0]", "", part)
+        for part in (message.author or "rocmforge", message.email or "rocmforge@localhost")
+    )
+    return f"{name} <{address}> {message.date or NEUTRAL_DATE}"
 
 
 def commits(store: GitStore, patched: Patched) -> list[str]:
-    """The base, and a commit for each patch."""
-    chain = [patched.commit]
-    for change, tree in zip(patched.changes, patched.trees[1:], strict=True):
-        chain.append(commit_tree(store.git, tree, chain[-1], change.message))
-    return chain
+    """The base, and a commit for each patch. The same patches always give the same commits."""
+    if not patched.changes:
+        return [patched.commit]
+    script = []
+    for mark, (change, tree) in enumerate(zip(patched.changes, patched.trees[1:], strict=True), 1):
+        message = change.message
+        words = message.text.replace("\0", "").encode(errors="replace") + b"\n"
+        head = f"commit refs/unused\nmark :{mark}\nauthor {_author(message)}\ncommitter {_author(Message(''))}\n"
+        tail = f'from {f":{mark - 1}" if mark > 1 else patched.commit}\nM 040000 {tree} ""\n\nget-mark :{mark}\n'
+        script.append(head.encode(errors="replace") + b"data %d\n%s" % (len(words), words) + tail.encode())
+    made = store.git("fast-import", "--quiet", input=b"".join([*script, b"reset refs/unused\n"]))
+    return [patched.commit, *made.split()]
 
 
 def _submodules(store: GitStore, tree: str, repo: str, mirrors: Sequence[Mirror]) -> Iterator[tuple[str, str, str]]:
@@ -108,14 +115,14 @@ def _submodules(store: GitStore, tree: str, repo: str, mirrors: Sequence[Mirror]
 
 
 def export(
-    store: GitStore, tree: str, into: Path, repo: str = "", mirrors: Sequence[Mirror] = (), *, submodules: bool = True
+    store: GitStore, tree: str, into: Path, repo: str = "", mirrors: Sequence[Mirror] = (), *, index: Path | None = None
 ) -> None:
-    """Write a tree out, with no git data."""
+    """Write a tree out, with no git data. With an `index` that is kept, only what changed is written."""
     into.mkdir(parents=True, exist_ok=True)
     with store.temporary() as folder:
-        env = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_WORK_TREE": str(into), "GIT_DIR": str(store.path)}
+        env = {"GIT_INDEX_FILE": str(index or folder / "index"), "GIT_WORK_TREE": str(into), "GIT_DIR": str(store.path)}
         store.git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree, env=env)
-    for path, url, commit in _submodules(store, tree, repo, mirrors) if submodules else ():
+    for path, url, commit in _submodules(store, tree, repo, mirrors):
         export(store, commit, into / path, url, mirrors)
 
 
@@ -126,20 +133,7 @@ def clone(store: GitStore, base: str, tip: str, into: Path, repo: str, mirrors: 
     depth = int(store.git("rev-list", "--count", f"{base}..{tip}")) + 1
     git("fetch", "--quiet", f"--depth={depth}", "--", store.path, tip)
     git("checkout", "--quiet", "-B", "main", tip)
-    git("update-ref", BASE_REF, base)
     git("remote", "add", "--", "upstream", repo)
     for path, url, commit in _submodules(store, tip, repo, mirrors):
         clone(store, commit, commit, into / path, url, mirrors)
     return git
-
-
-def checkout(store: GitStore, recipe: Recipe, into: Path) -> Patched:
-    """A git repo with one commit a patch."""
-    into = into.resolve()
-    if into.exists() and (not into.is_dir() or any(into.iterdir())):
-        raise InputError(f"{into} is not an empty folder", "name a new one")
-    patched = prepare(store, recipe)
-    with store.home.lock(f"checkout-{files.digest(str(into))}", "writing there"), files.draft_folder(into) as draft:
-        git = clone(store, patched.commit, commits(store, patched)[-1], draft, recipe.repo, recipe.mirrors)
-        git("config", "rocmforge.recipe", recipe.path)
-    return patched

@@ -130,8 +130,9 @@ def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str,
     folder = home.data / "toolchains" / (archive.name if archive else "")
     if archive and not folder.exists():
         llvm = folder / "lib/llvm"
-        paths = (llvm / "bin/clang", llvm / "bin/clang++", archive.version, folder, llvm / "amdgcn/bitcode")
-        return Choice(Toolchain(archive.name, "archive", *map(str, paths), present=False), archive)  # type: ignore[misc]
+        cc, cxx, bitcode = (str(llvm / name) for name in ("bin/clang", "bin/clang++", "amdgcn/bitcode"))
+        forecast = Toolchain(archive.name, "archive", cc, cxx, archive.version, str(folder), bitcode, present=False)
+        return Choice(forecast, archive)
     if best:
         return Choice(best)
     have = ", ".join(toolchain.label for toolchain in here) or "none"

@@ -175,7 +175,8 @@ def check_targets(
         home.remember("compiles", (identity.digest, target, flags), bool, lambda: compiles(target))  # noqa: B023
     kernels = toolchain.kernels()
     if unserved := [target for target in gfx if target not in kernels and not target.endswith("generic")]:
-        fix = f"pick a ROCm that has them, such as --rocm 7.14; this one serves {', '.join(gfx_names.ordered(kernels)) or 'nothing'}"
+        served = ", ".join(gfx_names.ordered(kernels)) or "nothing"
+        fix = f"pick a ROCm that has them, such as --rocm 7.14; this one serves {served}"
         raise WorkError(
             f"{toolchain.label} has no rocBLAS kernels for {', '.join(unserved)}, so the build could not run",
             fix,

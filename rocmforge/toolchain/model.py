@@ -123,7 +123,7 @@ def inspect(name: str, rocm: Path, root: Path | None = None) -> Toolchain | None
         seen(cxx),
         rocm=str(rocm),
         bitcode=seen(bitcode),
-        root=root and str(root),
+        root=str(root) if root else None,
     )
     version = _release(toolchain)
     return msgspec.structs.replace(toolchain, version=version) if version else None

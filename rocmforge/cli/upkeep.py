@@ -1,0 +1,259 @@
+"""checkout, patch, rebase, update, reset and nightly."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rocmforge.cli import options, output
+from rocmforge.errors import InputError, WorkError
+
+if TYPE_CHECKING:
+    from rocmforge.upkeep.rebase import Outcome
+    from rocmforge.upkeep.releases import Notice
+
+
+@click.command()
+@click.argument("recipe")
+@click.argument("folder", metavar="DIR", type=Path)
+@options.source
+@output.json_option
+def checkout(
+    recipe: str, folder: Path, at: str | None, added: tuple[str, ...], removed: tuple[str, ...], as_json: bool
+) -> None:
+    """Write RECIPE's sources to DIR as a git repo, with one commit a patch."""
+    from rocmforge.source import pin
+    from rocmforge.source.gitstore import GitStore
+    from rocmforge.upkeep import working
+
+    home = output.home()
+    loaded = options.load(home, recipe, added, removed)
+    patched = working.checkout(GitStore(home), pin.at(home, loaded, at) if at else loaded, folder)
+    output.result(as_json, {"path": folder.resolve(), "tree": patched.tree}, folder.resolve())
+
+
+@click.group()
+def patch() -> None:
+    """Add patches to a recipe, or write edited ones back."""
+
+
+@patch.command()
+@click.argument("recipe")
+@click.argument("what")
+@click.option("--branch", help="WHAT is a fork's URL or path, and this is its branch.")
+@output.json_option
+def add(recipe: str, what: str, branch: str | None, as_json: bool) -> None:
+    """Add WHAT to RECIPE: a file, a folder, a stack, a URL, a pull request (number or URL), or FORK#BRANCH."""
+    from rocmforge.source.gitstore import GitStore
+    from rocmforge.upkeep import add
+
+    home = output.home()
+    path, item = add.add(GitStore(home), options.load(home, recipe), what, branch)
+    output.result(as_json, {"path": path, "added": item}, path)
+
+
+@patch.command()
+@click.argument("folder", metavar="[DIR]", type=Path, default=".")
+@click.option("--recipe", help="Default: the one that DIR was checked out from.")
+@click.option("--branch", default="HEAD", show_default=True)
+@click.option("--base", metavar="REF", help="The upstream commit that the branch starts from. It becomes the pin.")
+@output.json_option
+def export(folder: Path, recipe: str | None, branch: str, base: str | None, as_json: bool) -> None:
+    """Write the commits in DIR back as the recipe's patches."""
+    from rocmforge.source.gitstore import GitStore
+    from rocmforge.upkeep import working
+
+    store = GitStore(output.home())
+    path, patched = working.export(store, working.open_folder(store, folder, recipe), branch, base)
+    output.result(
+        as_json, {"path": path, "tree": patched.tree, "patches": [change.name for change in patched.changes]}, path
+    )
+
+
+def _show_notices(notices: Sequence["Notice"]) -> None:
+    for notice in notices:
+        builds = ", ".join(id[:12] for id in notice.builds) or "none"
+        output.say("notice:", f"{notice.patch}: {notice.change}; builds with the old one: {builds}", "yellow")
+
+
+def _show(name: str, outcome: "Outcome", as_json: bool, **more: object) -> None:
+    lines = []
+    for status in outcome.patches:
+        remark = (
+            f" (only follows from {status.follows})"
+            if status.follows
+            else " (by a remembered resolution)" * status.remembered
+        )
+        lines.append(f"{status.status:<11}{status.name}{remark}")
+        details = [f"lost {place}" for place in status.lost] + (status.files if status.status == "conflict" else [])
+        details += [f"upstream {commit['commit'][:12]} {commit['subject']}" for commit in status.commits]
+        lines += [f"{'':<13}{detail}" for detail in details]
+    summary = {"onto": outcome.onto, "patches": outcome.patches, "path": outcome.folder, **more}
+    output.result(
+        as_json, summary, "\n".join(filter(None, [*lines, outcome.range_diff, str(outcome.folder or outcome.onto)]))
+    )
+    if outcome.trouble:
+        go_on = f"in {outcome.folder}, then run `rocmforge rebase {name} --continue`"
+        fix = f"resolve the first {go_on}, --skip or --abort"
+        if any(status.lost for status in outcome.patches):
+            fix = f"put it back {go_on}; if it is meant to go, add --drop FILE"
+        output.show_error(WorkError(f"{outcome.trouble}; the recipe is unchanged", fix if outcome.folder else None))
+        sys.exit(1)
+
+
+@click.command()
+@click.argument("name", metavar="RECIPE")
+@click.option("--onto", metavar="REF", help="Default: the tip of source.track.")
+@click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
+@click.option("--continue", "resume", is_flag=True, help="Go on from the resolved files in the work folder.")
+@click.option("--skip", is_flag=True, help="Drop the patch that conflicts, and go on.")
+@click.option("--abort", is_flag=True, help="Delete the work folder.")
+@click.option("--drop", metavar="FILE", multiple=True, help="With --continue: changes to FILE were removed on purpose.")
+@click.option("--range-diff", "compare", is_flag=True, help="Show how each patch changed.")
+@output.json_option
+def rebase(
+    name: str,
+    onto: str | None,
+    dry_run: bool,
+    resume: bool,
+    skip: bool,
+    abort: bool,
+    drop: tuple[str, ...],
+    compare: bool,
+    as_json: bool,
+) -> None:
+    """Move RECIPE and its patches to a newer upstream commit."""
+    from rocmforge.source.gitstore import GitStore
+    from rocmforge.upkeep import rebase, save
+
+    if bool(onto or dry_run) + resume + skip + abort > 1:
+        raise click.UsageError("--continue, --skip and --abort go alone")
+    home = output.home()
+    store = GitStore(home)
+    with save.editing(home, options.load(home, name)) as recipe:
+        if abort:
+            rebase.abort(store, recipe)
+            return output.result(as_json, {"onto": None, "patches": []}, f"{recipe.name} stays at {recipe.commit}")
+        if resume or skip:
+            outcome = rebase.resume(store, recipe, skip=skip, drop=drop, compare=compare)
+        else:
+            outcome = (rebase.attempt if dry_run else rebase.begin)(
+                store, recipe, rebase.target_at(store, recipe, onto), compare=compare
+            )
+    _show(name, outcome, as_json)
+
+
+@click.command()
+@click.argument("name", metavar="RECIPE")
+@click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
+@output.json_option
+def update(name: str, dry_run: bool, as_json: bool) -> None:
+    """Move RECIPE to its patch repo's newest release, and report pinned patches that have moved."""
+    from rocmforge.source.gitstore import GitStore
+    from rocmforge.upkeep import rebase, releases, save
+
+    home = output.home()
+    store = GitStore(home)
+    with save.editing(home, options.load(home, name)) as recipe:
+        release, target, notices = releases.newest(store, recipe) if recipe.releases else (None, None, [])
+        notices += releases.moved(store, recipe)
+        outcome = rebase.Outcome(recipe.commit, [])
+        if target:
+            outcome = (rebase.attempt if dry_run else rebase.begin)(store, recipe, target)
+    _show_notices(notices)
+    home.report.note(
+        f"release {release}: {'new' if target else 'nothing new'}" if release else "this recipe follows no releases"
+    )
+    _show(name, outcome, as_json, release=release, updated=bool(outcome.revision and not dry_run), notices=notices)
+
+
+@click.command()
+@click.argument("name", metavar="RECIPE")
+@output.json_option
+def reset(name: str, as_json: bool) -> None:
+    """Go back from your overlay to the shipped recipe. The overlay is set aside, not deleted."""
+    from rocmforge.recipe import load
+    from rocmforge.upkeep import save
+
+    home = output.home()
+    aside = save.reset(home, load.load(home, name))
+    output.result(as_json, {"path": aside}, aside)
+
+
+@click.command()
+@click.argument("names", metavar="[RECIPE]...", nargs=-1)
+@options.machine
+@click.option("--max-builds", type=click.IntRange(1), default=4, show_default=True, help="For each recipe.")
+@click.option("--keep", type=click.IntRange(1), default=30, show_default=True, help="Reports to keep.")
+@click.option("--on-failure", metavar="COMMAND", help="A shell line; $ROCMFORGE_REPORT names the report.")
+@click.option(
+    "--schedule", type=click.Choice(["systemd", "cron", "github"]), help="Set this command up to run every night."
+)
+@click.option("--time", "at", default="03:00", show_default=True, help="With --schedule.")
+@click.option("--output", "folder", type=Path, help="With --schedule: the folder to write to.")
+@output.json_option
+def nightly(
+    names: tuple[str, ...],
+    rocm: str | None,
+    toolchain: str | None,
+    gfx: str | None,
+    jobs: int | None,
+    max_builds: int,
+    keep: int,
+    on_failure: str | None,
+    schedule: str | None,
+    at: str,
+    folder: Path | None,
+    as_json: bool,
+) -> None:
+    """Fetch, rebase, build and check each RECIPE, and only then move its pin. Default: all that have a build."""
+    from rocmforge.store import Request
+    from rocmforge.upkeep import nightly, report
+    from rocmforge.upkeep import schedule as schedules
+
+    if schedule:
+        given = {
+            "rocm": rocm,
+            "toolchain": toolchain,
+            "gfx": gfx,
+            "jobs": jobs,
+            "max-builds": max_builds,
+            "keep": keep,
+            "on-failure": on_failure,
+        }
+        arguments = [
+            *(f"--{flag}={value}" for flag, value in given.items() if value),
+            *(("--", *names) if names else ()),
+        ]
+        paths, line = schedules.write(schedule, arguments, at, folder)
+        return output.result(as_json, {"files": paths, "line": line}, "\n".join([*map(str, paths), line]))
+    home = output.home()
+    if not (recipes := names or nightly.built_before(home)):
+        raise InputError("no recipe has been built yet", "name one: rocmforge nightly RECIPE")
+    results = []
+    for name in recipes:
+        home.report.note(f"recipe {name}")
+        results.append(
+            result := nightly.run_one(home, name, Request("", rocm, toolchain, gfx), jobs=jobs, max_builds=max_builds)
+        )
+        _show_notices(result.notices)
+        for warning in result.warnings:
+            home.report.warn(warning)
+        if result.error:
+            output.show_error(
+                WorkError(f"at {result.first_bad[:12]}: {result.error}" if result.first_bad else result.error)
+            )
+    path = report.write(home, results, keep)
+    if path:
+        home.report.note(f"report: {path}")
+    rows = ((result.recipe, result.status, (result.new or "-")[:12], (result.build or "-")[:12]) for result in results)
+    output.table(as_json, results, ("recipe", "status", "commit", "build"), rows)
+    if path and not all(result.ok for result in results):
+        if on_failure:
+            report.on_failure(home, on_failure, results, path)
+        sys.exit(1)
+
+
+COMMANDS = (checkout, patch, rebase, update, reset, nightly)

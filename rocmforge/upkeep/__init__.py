@@ -1,0 +1,1 @@
+"""Keeping patch stacks alive: editing them, rebasing them, and rebuilding every night."""

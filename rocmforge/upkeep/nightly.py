@@ -1,0 +1,215 @@
+"""Fetch, rebase, build, check, and only then move the pin."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from rocmforge.build import builder, changes, draft, resolve
+from rocmforge.errors import InputError, RocmforgeError, TreeError
+from rocmforge.home import Home
+from rocmforge.recipe import load
+from rocmforge.recipe.model import Recipe
+from rocmforge.source import pin, tree
+from rocmforge.source.gitstore import GitStore
+from rocmforge.store import Request, Store
+from rocmforge.upkeep import rebase, releases, save
+
+MAX_LISTED = 200  # upstream commits in a report
+
+
+class Result(msgspec.Struct):
+    recipe: str
+    status: Literal["built", "unchanged", "held-back", "conflict", "failed"] = "failed"
+    build: str | None = None  # what the recipe's name points to afterwards
+    old: str | None = None
+    new: str | None = None
+    release: str | None = None
+    commits: list[dict[str, str]] = []
+    patches: list[rebase.Status] = []
+    gpu_files: list[str] = []
+    first_bad: str | None = None
+    untried: int = 0  # commits between the new pin and `first_bad`
+    error: str | None = None
+    notices: list[releases.Notice] = []
+    warnings: list[str] = []
+    builds_tried: int = 0
+    seconds: float = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("built", "unchanged")
+
+
+@dataclass(frozen=True)
+class _Good:
+    outcome: rebase.Outcome
+    built: builder.Built
+    env: dict[str, str]
+
+
+def last_good(count: int, good: Callable[[int], bool | None]) -> tuple[int, int]:
+    """Search 0..count-1, the last first, for the last good index (or -1) and the first bad one (or count).
+
+    `good` gives None when it may not try any more.
+    """
+    low, high, probe = -1, count, count - 1
+    while high - low > 1 and (verdict := good(probe)) is not None:
+        low, high = (probe, high) if verdict else (low, probe)
+        probe = (low + high) // 2
+    return low, high
+
+
+@dataclass
+class _Night:
+    home: Home
+    recipe: Recipe
+    request: Request
+    jobs: int | None
+    max_builds: int
+    result: Result
+
+    def __post_init__(self) -> None:
+        self.store = GitStore(self.home)
+
+    def _resolve(self, recipe: Recipe, patched: tree.Patched | None) -> resolve.Resolved:
+        request = self.request
+        drafted = draft.make(self.home, recipe, gfx=request.gfx, rocm=request.rocm, toolchain=request.toolchain)
+        return resolve.resolve(self.home, drafted, patched)
+
+    def _build(self, outcome: rebase.Outcome) -> _Good | str | None:
+        """The build, or why there is none; None if the night's builds are used up."""
+        assert outcome.revision
+        recipe = msgspec.structs.replace(pin.moved(self.recipe, outcome.onto), build=outcome.revision.build)
+        try:
+            resolved = self._resolve(recipe, outcome.patched)
+        except TreeError as error:
+            return error.message
+        id = resolved.plan.id
+        if known := self.home.recall("broken", id, str):
+            return known
+        if not Store(self.home).get(id):
+            if self.result.builds_tried == self.max_builds:
+                return None
+            self.result.builds_tried += 1
+        try:
+            return _Good(outcome, builder.build(self.home, resolved, builder.Effort(self.jobs)), resolved.env)
+        except (TreeError, InputError) as error:  # an option may be gone from this commit
+            return self.home.keep("broken", id, "\n".join(filter(None, (error.message, error.where))))
+
+    def _search(self, targets: Sequence[Callable[[], rebase.Target]]) -> _Good | None:
+        """The newest target that works. Rebasing is cheap, so it narrows the range before any build."""
+        outcomes: dict[int, rebase.Outcome] = {}
+        verdicts: dict[int, _Good | str] = {}
+
+        def rebases(index: int) -> bool:
+            if index not in outcomes:
+                outcomes[index] = rebase.attempt(self.store, self.recipe, targets[index]())
+            if not outcomes[index].revision:
+                verdicts[index] = outcomes[index].trouble
+            return index not in verdicts
+
+        def builds(index: int) -> bool | None:
+            if rebases(index):
+                if (verdict := self._build(outcomes[index])) is None:
+                    return None
+                verdicts[index] = verdict
+            return isinstance(verdicts[index], _Good)
+
+        good, bad = last_good(last_good(len(targets), rebases)[1], builds)
+        result = self.result
+        result.status = "built"
+        if bad < len(targets):
+            conflict = not outcomes[bad].revision
+            result.status = "held-back" if good >= 0 else "conflict" if conflict else "failed"
+            result.first_bad, result.error, result.untried = outcomes[bad].onto, str(verdicts[bad]), bad - good - 1
+        result.patches = outcomes[
+            bad if bad < len(targets) and not outcomes[bad].revision else max(good, bad * (good < 0))
+        ].patches
+        best = verdicts.get(good)
+        return best if isinstance(best, _Good) else None
+
+    def _upstream(self, old: str, new: str) -> list[tuple[str, str]]:
+        """The commits that lead from one to the other, oldest first."""
+        if not self.store.fork_point(new, self.recipe.repo, old, self.recipe.repo):
+            return [(new, self.store.git("log", "-1", "--format=%s", new))]
+        log = self.store.git("log", "--first-parent", "--reverse", "--format=%H %s", f"{old}..{new}")
+        return [(line[:40], line[41:]) for line in log.splitlines()]
+
+    def _targets(self, old: str) -> list[Callable[[], rebase.Target]]:
+        store, recipe = self.store, self.recipe
+        if recipe.releases:
+            self.result.release, target, replaced = releases.newest(store, recipe)
+            self.result.notices += replaced
+            return [lambda: target] if target else []
+        tip = store.resolve(recipe.track, recipe.repo, recipe.mirrors)
+        if tip == old:
+            return []
+
+        def at(commit: str) -> rebase.Target:
+            return rebase.numbered(store, recipe, store.obtain(commit, recipe.repo, recipe.mirrors))
+
+        return [partial(at, commit) for commit, _ in self._upstream(old, tip)]
+
+    def run(self) -> None:
+        home, recipe, result = self.home, self.recipe, self.result
+        if rebase.is_waiting(folder := rebase.work_folder(self.store, recipe)):
+            result.status, result.error = "conflict", f"a rebase is waiting in {folder}"
+            return
+        result.old = result.new = self.store.obtain(recipe.commit, recipe.repo, recipe.mirrors)
+        result.notices = releases.moved(self.store, recipe)
+        result.warnings += filter(None, [save.stale_overlay(home, recipe)])
+        path = recipe.path
+        if targets := self._targets(result.old):
+            if not (best := self._search(targets)):
+                return
+            assert best.outcome.revision
+            path = save.save(home, recipe, best.outcome.old, best.outcome.revision)
+            built, env, result.new = best.built, best.env, best.outcome.onto
+            listed = self._upstream(result.old, result.new)[-MAX_LISTED:] if result.new != result.old else []
+            result.commits = [{"commit": commit, "subject": subject} for commit, subject in listed]
+        else:
+            resolved = self._resolve(recipe, None)
+            built, env = builder.build(home, resolved, builder.Effort(self.jobs)), resolved.env
+            result.status = "unchanged" if built.reused else "built"
+        store = Store(home)
+        before = store.references().get(recipe.name)
+        store.point(recipe.name, built.id, env, msgspec.structs.replace(self.request, recipe=str(path)))
+        result.warnings += changes.withdrawn(home, built.build.manifest)
+        if before and (previous := store.get(before.id)):
+            result.gpu_files = changes.gpu_files(previous.manifest, built.build.manifest)
+
+
+def run_one(home: Home, what: str, given: Request, *, jobs: int | None = None, max_builds: int = 4) -> Result:
+    """Options that are not given are those of the recipe's last build."""
+    began = time.monotonic()
+    result = Result(Path(what).stem if "/" in what or what.endswith(".yaml") else what)
+    references = Store(home).references()
+    try:
+        with save.editing(home, load.load(home, what)) as recipe:
+            result.recipe = recipe.name
+            last = references[recipe.name].request if recipe.name in references else Request()
+            chooser = given if given.rocm or given.toolchain else last
+            request = Request(str(recipe.path), chooser.rocm, chooser.toolchain, given.gfx or last.gfx)
+            _Night(home, recipe, request, jobs, max_builds, result).run()
+    except (RocmforgeError, OSError) as error:
+        result.status = "failed"
+        result.error = (
+            "\n".join(filter(None, (error.message, error.where, error.fix)))
+            if isinstance(error, RocmforgeError)
+            else str(error)
+        )
+    reference = Store(home).references().get(result.recipe)
+    result.build = reference.id if reference else None
+    result.seconds = round(time.monotonic() - began, 1)
+    return result
+
+
+def built_before(home: Home) -> list[str]:
+    """The files of the recipes that have a build."""
+    paths = (reference.request.recipe for reference in Store(home).references().values())
+    return [path for path in paths if path and Path(path).exists()]
