@@ -1,0 +1,101 @@
+import os
+from pathlib import Path
+
+import platformdirs
+import pytest
+from helpers import MINI, Cli, Repo, Server, write
+from packaging.specifiers import SpecifierSet
+
+from rocmforge.home import Home
+from rocmforge.source.gitstore import GitStore
+from rocmforge.toolchain import catalog, needs
+
+# The real toolchains are downloaded once, and kept here between runs.
+SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cache_path("rocmforge-tests"))
+
+
+def _installed(name):
+    choice = catalog.named(SHARED, name, SpecifierSet(), ())
+    needs.require(SHARED, choice, ())
+    return catalog.install(SHARED, choice)
+
+
+@pytest.fixture(scope="session")
+def debian():
+    return _installed("debian")
+
+
+@pytest.fixture(scope="session")
+def forky():
+    return _installed("debian-forky")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home, on a machine with no GPU and no ROCm of its own."""
+    home = Home.at(tmp_path / "home")
+    monkeypatch.setenv("ROCMFORGE_HOME", str(home.data))
+    monkeypatch.setenv("ROCMFORGE_KFD_TOPOLOGY", str(tmp_path / "topology"))
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    shipped = (Path(__file__).parents[1] / "toolchains/rocm.yaml").read_text()
+    write(home.config / "toolchains/rocm.yaml", shipped.replace("/opt/", f"{tmp_path}/opt/").replace(", /usr]", "]"))
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    return home
+
+
+@pytest.fixture
+def store(home):
+    return GitStore(home)
+
+
+@pytest.fixture
+def project(home):
+    return Path.cwd()
+
+
+@pytest.fixture
+def cli(project):
+    return Cli(project)
+
+
+@pytest.fixture
+def lend(home):
+    """Makes a real toolchain part of this test's home."""
+
+    def lend(toolchain):
+        (home.data / "toolchains").mkdir(exist_ok=True)
+        (home.data / "toolchains" / toolchain.name).symlink_to(toolchain.root)
+        return toolchain
+
+    return lend
+
+
+@pytest.fixture
+def mini(tmp_path):
+    return Repo.create(tmp_path / "upstream", copy=MINI)
+
+
+@pytest.fixture
+def recipe(project):
+    def recipe(repo, text="", name="mine", commit=None):
+        source = f"source:\n  repo: {repo.path}\n  commit: {commit or repo.head}\n  track: master\n"
+        return write(project / f"recipes/{name}.yaml", source + text)
+
+    return recipe
+
+
+@pytest.fixture
+def server():
+    with Server() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def gpus(tmp_path):
+    def gpus(*versions):
+        for node, version in enumerate((0, *versions)):
+            write(tmp_path / f"topology/{node}/properties", f"simd_count 0\ngfx_target_version {version}\n")
+
+    return gpus

@@ -1,0 +1,36 @@
+"""An upstream, a fork of it, and a recipe whose patches are the fork's commits."""
+
+from helpers import Repo, write
+
+
+class Stack:
+    def __init__(self, upstream, project, cli):
+        self.upstream, self.cli = upstream, cli
+        self.fork = upstream.clone(project.parent / "fork")
+        self.pin = upstream.head
+        self.folder = project / "recipes"
+        self.path = self.folder / "mine.yaml"
+
+    def patch(self, name, files):
+        self.fork.commit(files, name)
+        number = len(list(self.folder.glob("p/*.patch"))) + 1
+        return write(self.folder / f"p/{number:02}-{name}.patch", self.fork.mail())
+
+    def save(self, patches="  - series: p  # my patches\n", more=""):
+        source = f"source:\n  repo: {self.upstream.path}\n  commit: {self.pin}  # the pin\n  track: master\n"
+        return write(self.path, f"# My recipe\n{source}patches:\n{patches}tree: {self.fork.tree}\n{more}")
+
+    def rebase(self, *args, status=0):
+        self.result = self.cli.json("rebase", "mine", *args, status=status)
+        return [patch["status"] for patch in self.result["patches"]]
+
+    @property
+    def work(self):
+        return Repo(self.result["path"])
+
+    def tree(self, name="mine"):
+        return self.cli.json("check", name, "--fetch")[0]["tree"]
+
+    def git_rebase(self):
+        self.fork.git("pull", "-q", "--rebase")
+        return self.fork.tree

@@ -1,0 +1,275 @@
+"""Runs real compilers through the launcher, and demands the plain compiler's bytes every time."""
+
+import json
+import os
+import random
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from helpers import write
+
+from rocmforge import process
+from rocmforge.build import elf
+from rocmforge.cache import command, inputs, preamble, service
+from rocmforge.cache.entries import Entries
+from rocmforge.cache.inputs import Site
+from rocmforge.toolchain import catalog, identity
+from rocmforge.toolchain.sandbox import Sandbox
+
+COMMON = """#pragma once
+#include "value.h"
+#if __has_include("optional.h")
+#include "optional.h"
+#else
+#define OPTIONAL 1
+#endif
+#ifndef MACRO
+#define MACRO 1
+#endif
+static inline const char *place() { return __FILE__; }
+template <int N> static inline DEVICE float sum(const float *x) {
+    float s = 0;
+    for (int i = 0; i < N; i++) s += x[i] * x[i + 1] * VALUE * MACRO * OPTIONAL;
+    return s;
+}
+"""
+SOURCES = {
+    "c++": '#include "../common.h"\nfloat f(float *x) { return sum<200>(x); }\nconst char *g() { return place(); }\n',
+    "hip": '#include "../common.h"\n__global__ void k(float *x) { x[0] = sinf(sum<200>(x)); }\n',
+}
+
+
+class Bench:
+    """A build folder in which each compile is a build of its own, with one cache."""
+
+    def __init__(self, home, toolchain, work, language):
+        self.home, self.language, self.work = home, language, work
+        self.box = Sandbox(toolchain, work)
+        self.digest = "toolchain"
+        self.source = f"source/parts/a.{'cu' if language == 'hip' else 'cpp'}"
+        folder = self.box.folder
+        self.flags = [f"-ffile-prefix-map={folder}/=", f"-I{folder}/source/first", f"-I{folder}/source/second", "-O2"]
+        self.flags += ["-DDEVICE=__device__", "--offload-arch=gfx1201"] if language == "hip" else ["-DDEVICE="]
+        hip = "#include <hip/hip_runtime.h>\n" * (language == "hip")
+        self.write("source/common.h", COMMON.replace("\n", f"\n{hip}", 1))
+        self.write("source/second/value.h", "#define VALUE 2\n")
+        siblings = [self.source, self.source.replace("a.", "b.")]
+        for name in siblings:
+            self.write(name, SOURCES[language])
+        self.write(
+            "compile_commands.json", json.dumps([{"file": f"{folder}/{n}", "command": "same"} for n in siblings])
+        )
+
+    def write(self, name, content):
+        write(self.work / name, content)
+
+    def edit(self, name, old, new):
+        text = (self.work / name).read_text()
+        assert old in text
+        self.write(name, text.replace(old, new, 1))
+
+    def compile(self, *flags, status=0):
+        """How the cache answered: unchanged, same_code, compiled or plain."""
+        box = self.box
+        own = ["-cuid=a", "-x", "hip"] if self.language == "hip" else []
+        argv = [box.toolchain.cxx, *self.flags, *flags, "-MD", "-MT", "a.o", "-MF", "a.d", "-o", "a.o", *own]
+        argv += ["-c", f"{box.folder}/{self.source}"]
+        plain = box.run(argv)
+        assert plain.returncode == status, plain.stderr
+        expected = None if status else (self.work / "a.o").read_bytes()
+        for name in ("a.o", "a.d"):
+            (self.work / name).unlink(missing_ok=True)
+        with service.serving(self.home, Site(self.work, box.folder, box.toolchain.root, self.digest), 2) as launcher:
+            launcher.enabled = True
+            cached = box.run([*launcher.argv, *argv])
+        assert cached.returncode == status, cached.stderr
+        assert status or (self.work / "a.o").read_bytes() == expected
+        self.said, self.launcher = process.text(cached.stderr), launcher
+        return next(name for name, count in launcher.figures().items() if count == 1)
+
+
+@pytest.fixture
+def bench(home, tmp_path, request):
+    def bench(language, toolchain="debian"):
+        chosen = catalog.system() if toolchain == "system" else request.getfixturevalue(toolchain)
+        return Bench(home, chosen, tmp_path / "work", language)
+
+    return bench
+
+
+@pytest.mark.parametrize(("language", "toolchain"), [("hip", "debian"), ("c++", "forky"), ("c++", "system")])
+def test_each_input_is_noticed(bench, language, toolchain):
+    bench = bench(language, toolchain)
+    assert bench.compile() == "compiled"
+    assert bench.compile() == "unchanged"
+    assert not bench.launcher.figures()["seconds"].keys() - {"other"}
+    assert "value.h" in (bench.work / "a.d").read_text()
+
+    header = bench.work / "source/second/value.h"
+    before = header.stat()
+    header.write_text("#define VALUE 3\n")
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert bench.compile() == "compiled"
+    for value, folder in enumerate(("source/first", "source"), 4):
+        bench.write(f"{folder}/value.h", f"#define VALUE {value}\n")
+        assert bench.compile() == "compiled"
+    bench.write("source/first/optional.h", "#define OPTIONAL 7\n")
+    assert bench.compile() == "compiled"
+    assert bench.compile("-DMACRO=9") == "compiled"
+    assert bench.compile("-O1") == "compiled"
+    bench.digest = "another compiler"
+    assert bench.compile() == "compiled"
+
+
+def test_gpu_code_is_kept_for_each_target_and_option(bench, debian):
+    bench = bench("hip")
+    bench.compile()
+    assert "headers" in bench.launcher.figures()["seconds"]
+    bench.edit("source/common.h", "static inline const", "void unused(); static inline const")
+    assert bench.compile() == "same_code"
+    assert bench.compile("--offload-arch=gfx1100") == "compiled"
+    bench.flags.remove("--offload-arch=gfx1201")
+    bench.compile("--offload-arch=gfx1100")
+    assert "GPU front end" not in bench.launcher.figures()["seconds"]
+    assert bench.compile("--offload-arch=gfx1100", "-mllvm", "--unroll-threshold=9000") == "compiled"
+
+    libraries = shutil.copytree(debian.on_host(debian.bitcode), bench.work / "bitcode")
+    bench.flags += ["--offload-arch=gfx1100", "--rocm-device-lib-path=/build/bitcode"]
+    assert bench.compile() == "same_code"
+    shutil.copyfile(libraries / "oclc_finite_only_on.bc", libraries / "oclc_finite_only_off.bc")
+    assert bench.compile() == "compiled"
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "flags"),
+    [("forky", []), ("debian", ["--offload-compress"]), ("debian", ["--offload-new-driver", "--offload-compress"])],
+)
+def test_other_compilers_and_drivers(bench, toolchain, flags):
+    bench = bench("hip", toolchain)
+    assert bench.compile(*flags) == "compiled"
+    bench.edit("source/common.h", "static inline const", "void unused(); static inline const")
+    assert bench.compile(*flags) == "same_code"
+    assert [(code.gfx, code.cuid) for code in elf.gpu_code(bench.work / "a.o")] == [("gfx1201", elf.cuid("a"))]
+
+
+def test_random_edits_give_the_plain_compilers_bytes(bench):
+    bench = bench("c++")
+    rng = random.Random(7)
+    places = ["source/value.h", "source/first/value.h", "source/first/optional.h", "source/second/optional.h"]
+    lines = ["", "// remark", "void unused();", "#define MACRO 5", "struct Unused;"]
+    outcomes = set()
+    for _ in range(40):
+        place, kind = rng.choice(places), rng.random()
+        if kind < 0.3:
+            bench.write(place, f"#define {Path(place).stem.upper()} {rng.randint(1, 3)}\n")
+        elif kind < 0.5:
+            (bench.work / place).unlink(missing_ok=True)
+        elif kind < 0.7:
+            bench.write("source/common.h", COMMON.replace("\n", f"\n{rng.choice(lines)}\n", 1))
+        elif kind < 0.9:
+            bench.write(bench.source, f"{rng.choice(lines)}\n{SOURCES['c++']}int at() {{ return __LINE__; }}\n")
+        outcomes.add(bench.compile())
+    assert outcomes == {"unchanged", "same_code", "compiled"}
+
+
+def test_warnings_and_errors_come_back(bench):
+    bench = bench("c++")
+    bench.edit("source/common.h", "static inline const", '#warning "in the header"\nstatic inline const')
+    bench.edit(bench.source, "{ return sum", "{ int idle; return sum")
+    for outcome in ("compiled", "unchanged"):
+        assert bench.compile("-Wall") == outcome
+        assert "in the header" in bench.said and "unused variable 'idle'" in bench.said
+    assert bench.compile("-Wall", "-Werror", status=1) == "plain"
+    assert bench.said.count("unused variable 'idle'") == 1
+
+
+def test_hidden_inputs_run_plainly_and_the_summary_says_so(bench):
+    bench = bench("c++")
+    assert bench.compile("-ftime-trace") == "plain"
+    assert "1 run plainly (1 for the option -ftime-trace)" in bench.launcher.summary()
+    bench.edit(bench.source, "float f", 'asm(".incbin \\"data\\"");\nfloat f')
+    for content in ("one", "two"):
+        bench.write("data", content)
+        assert bench.compile() == "plain"
+
+
+def test_the_cache_stays_off_if_it_fails_its_proof(bench, debian):
+    bench = bench("c++")
+    # Only a whole compile goes through this wrapper, and it adds a byte.
+    script = (
+        f'#!/bin/sh\n{debian.cxx} "$@" || exit\nwhile [ "$1" != -o ]; do shift; done\n[ ! -e "$2" ] || echo >>"$2"\n'
+    )
+    write(bench.work / "clang++", script).chmod(0o755)
+    bench.box = Sandbox(type(debian)("odd", "debian", "", "/build/clang++", root=debian.root), bench.work)
+    assert bench.compile() == "plain"
+    assert "failed its proof" in bench.launcher.summary()
+    assert Entries(bench.home).usage().entries == 0
+
+
+def test_damaged_entries_are_compiled_again(bench, home):
+    bench = bench("c++")
+    bench.compile()
+    rng = random.Random(8)
+    for path in sorted((home.cache / "compile").glob("*/*")):
+        data = bytearray(path.read_bytes())
+        data[rng.randrange(len(data))] ^= 1
+        for damaged in (data, data[:20]):
+            path.write_bytes(damaged)
+            assert bench.compile() != "unchanged"
+    assert bench.compile() == "unchanged"
+
+
+def test_eviction_keeps_what_was_used_last(home):
+    entries = Entries(home)
+    for number in range(4):
+        entries.put(f"{number:064}", random.Random(number).randbytes(1000))
+        os.utime(entries._path(f"{number:064}"), (number, number))
+    assert entries.get(f"{0:064}", bytes)
+    entries.trim(2500)
+    assert [entries.get(f"{number:064}", bytes) is not None for number in range(4)] == [True, False, False, True]
+
+
+def test_a_changed_compiler_is_another_toolchain(home, tmp_path):
+    wrapper = write(tmp_path / "bin/g++", '#!/bin/sh\nexec /usr/bin/g++ "$@"\n')
+    wrapper.chmod(0o755)
+    toolchain = type(catalog.system())("own", "installed", str(wrapper), str(wrapper))
+    first = identity.identify(home, toolchain, ["compiler"])
+    time.sleep(0.02)
+    wrapper.write_text('#!/bin/sh\nexec /usr/bin/g++  "$@"\n')
+    second = identity.identify(home, toolchain, ["compiler"])
+    assert first.digest != second.digest
+    assert first.parts["system headers"] == second.parts["system headers"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["@more", "--save-temps", "-fprofile-use=x", "-fplugin=x.so", "-Wa,-I.", "-mllvm -print-after-all", "-include x.h"],
+)
+def test_options_with_hidden_inputs_or_outputs_are_not_understood(flags):
+    with pytest.raises(command.NotUnderstoodError):
+        command.parse(["/bin/clang++", *flags.split(), "-o", "a.o", "-c", "a.cpp"])
+
+
+@pytest.mark.parametrize(
+    ("text", "leading", "once"),
+    [
+        ('// a\n#pragma once\n/* #include "no" */\n#include "a.h" // x\n#include <b>\nint x;\n#include "c"', 2, True),
+        ('#define A\n#include "a.h"\n', 0, False),
+        ('// goes on \\\n#include "a.h"\nint x;', 0, False),
+        ("#ifndef G\n#define G\n#if X\n#else\n#endif\n#endif // G\n", 0, True),
+        ("#ifndef G\n#define G\n#endif\nint x;\n#if X\n#endif\n", 0, False),
+        ("#ifndef G\n#define G\n#else\nint x;\n#endif\n", 0, False),
+    ],
+)
+def test_only_what_a_file_reads_first_is_precompiled(text, leading, once):
+    scanned = preamble.scan(text)
+    assert (len(scanned.leading), scanned.once) == (leading, once)
+
+
+def test_depfiles_round_trip(tmp_path):
+    rng = random.Random(9)
+    for _ in range(200):
+        paths = ["p" + "".join(rng.choices("a /#$.ü", k=rng.randint(0, 6))) for _ in range(rng.randint(1, 4))]
+        assert inputs.read_depfile(str(write(tmp_path / "d", inputs.depfile("a.o", paths)))) == paths
