@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from rocmforge import files
@@ -23,6 +23,8 @@ ATTEMPTS = 4
 MAX_DOWNLOAD = 32 << 30
 MAX_UNPACKED = 128 << 30
 MAX_MEMBERS = 1_000_000
+
+Rename = Callable[[str], str | None]  # a member's path, or None to leave it out
 
 
 class NotFoundError(WorkError):
@@ -76,13 +78,24 @@ def _transfer(url: str, part: Path, limit: int, step: Step) -> None:
 
 @contextmanager
 def fetched(
-    home: Home, url: str, sha256: str | None, *, limit: int = MAX_DOWNLOAD, step: Step | None = None
+    home: Home,
+    url: str,
+    sha256: str | None,
+    *,
+    limit: int = MAX_DOWNLOAD,
+    step: Step | None = None,
+    resume: bool = False,
 ) -> Iterator[tuple[Path, str]]:
-    """The file at a URL and its hash. The file is deleted when the block succeeds."""
+    """The file at a URL and its hash. The file is deleted when the block succeeds.
+
+    Without a hash, `resume` is only safe for a URL whose content never changes.
+    """
     name = sha256 or files.digest(url)
     part = home.cache / "downloads" / name
     part.parent.mkdir(parents=True, exist_ok=True)
     with home.lock(f"download-{name}", f"downloading {public_url(url)}"):
+        if not (resume or sha256):
+            part.unlink(missing_ok=True)
         resumed = part.exists() and part.stat().st_size > 0
         part.touch()
         actual = files.file_sha256(part)
@@ -112,14 +125,14 @@ def _inside(path: Path, folder: Path, name: str) -> Path:
     return path
 
 
-def _extract(tar: "TarFile", into: Path, rename: Callable[[str], str | None]) -> None:
-    room = min(MAX_UNPACKED, shutil.disk_usage(into).free)
+def _extract(tar: "TarFile", into: Path, rename: Rename, limit: int) -> None:
+    room = min(limit, shutil.disk_usage(into).free)
     size = 0
     links = []
     for count, member in enumerate(tar, 1):
         size += member.size
         if count > MAX_MEMBERS or size > room:
-            fix = f"free disk space; the limits are {MAX_UNPACKED >> 30} GiB and {MAX_MEMBERS} files"
+            fix = f"free disk space; the limits are {limit >> 30} GiB and {MAX_MEMBERS} files"
             raise WorkError(f"the archive does not fit in {room >> 20} MiB", fix)
         if (name := rename(member.name)) is None:
             continue
@@ -129,7 +142,7 @@ def _extract(tar: "TarFile", into: Path, rename: Callable[[str], str | None]) ->
             path.symlink_to(member.linkname)
             links.append(path)
         elif member.islnk():
-            path.hardlink_to(_inside(into / member.linkname, into, name))
+            path.hardlink_to(_inside(into / (rename(member.linkname) or ".."), into, name))
         elif member.isreg() and (content := tar.extractfile(member)):
             with path.open("wb") as file:
                 shutil.copyfileobj(content, file, 1 << 20)
@@ -140,17 +153,25 @@ def _extract(tar: "TarFile", into: Path, rename: Callable[[str], str | None]) ->
         _inside(Path(os.path.realpath(link)), into, str(link.relative_to(into)))
 
 
-def unpack(archive: Path, into: Path, rename: Callable[[str], str | None] = lambda name: name) -> None:
-    """Unpack a tar file. `rename` gives a member's path, or None to leave it out.
-
-    This does not use tarfile's filters, which Debian 12's Python lacks.
-    """
-    import gzip
+def _unpack(file: IO[bytes], into: Path, rename: Rename, limit: int) -> None:
+    """This does not use tarfile's filters, which Debian 12's Python lacks."""
     import tarfile
-    import zlib
+
+    import zstandard
 
     try:
-        with tarfile.open(archive) as tar:
-            _extract(tar, into.resolve(), rename)
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        with tarfile.open(fileobj=file, mode="r|*", bufsize=1 << 16) as tar:
+            _extract(tar, into.resolve(), rename, limit)
+    except (tarfile.TarError, EOFError, zstandard.ZstdError) as error:
         raise WorkError(f"the archive is damaged: {error}", "get it from another place") from error
+
+
+def unpack(archive: Path, into: Path, rename: Rename = lambda name: name) -> None:
+    with archive.open("rb") as file:
+        _unpack(file, into, rename, MAX_UNPACKED)
+
+
+def unpack_zstd(file: IO[bytes], into: Path, rename: Rename, limit: int = MAX_UNPACKED) -> None:
+    import zstandard
+
+    _unpack(zstandard.ZstdDecompressor().stream_reader(file), into, rename, limit)

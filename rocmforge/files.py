@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -51,13 +52,17 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
+@contextmanager
+def draft_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
     """Readers see the old content or the new. A durable write also survives a power cut."""
     path = Path(os.path.realpath(path))
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file", "name a file to write")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            yield file
         if path.exists():
             shutil.copymode(path, draft)
         if durable:
@@ -69,14 +74,19 @@ def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
         draft.unlink(missing_ok=True)
 
 
+def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
+    with draft_file(path, durable=durable) as file:
+        file.write(data)
+
+
 def walk(folder: Path) -> list[Path]:
     """Every file and link below a folder, in name order. Links are not followed."""
     return sorted(path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
 
 
 def remove_tree(path: Path) -> None:
-    if not path.exists():
-        return
+    if path.is_symlink() or not path.is_dir():
+        return path.unlink(missing_ok=True)
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():  # archives can hold folders that their owner may not write to
         for folder, names, _ in os.walk(path):
@@ -140,3 +150,18 @@ def need_space(folder: Path, size: int, purpose: str) -> None:
     if free < size:
         message = f"{purpose} needs {size / 2**30:.1f} GiB, and the disk of {folder} has {free / 2**30:.1f} GiB free"
         raise WorkError(message, "free some space, or point $ROCMFORGE_HOME at a larger disk")
+
+
+def contained(folder: Path, within: Path) -> Path:
+    """A folder that a build made, checked to hold only plain files, and links that stay inside it."""
+    real = Path(os.path.realpath(within), folder.relative_to(within))
+    for path in (folder, *walk(folder)):
+        target = Path(os.path.realpath(path))
+        absolute = path.is_symlink() and os.path.isabs(os.readlink(path))
+        if (
+            absolute
+            or not target.is_relative_to(real)
+            or (target.exists() and not (target.is_file() or target.is_dir()))
+        ):
+            raise WorkError(f"the build left {path.relative_to(within)}, which is not a file of its own")
+    return folder

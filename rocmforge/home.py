@@ -34,6 +34,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     amd_mirror: str | None = None
     debian_mirror: str | None = None
     debian_keyring: str = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    debian_snapshot: str | None = None
+    conda_mirror: str | None = None
     pypi_index: str | None = None
     cache_size: str = "10G"
 

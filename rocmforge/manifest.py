@@ -1,14 +1,18 @@
 """The manifest: a Plan and what came out of it."""
 
+import json
 import os
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError
-from rocmforge.plan import Plan, Sha256, Value
+from rocmforge.plan import Plan, Sha256, Value, Word
+
+T = TypeVar("T")
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
@@ -31,6 +35,7 @@ class Output(Value, frozen=True, omit_defaults=True):
     size: int
     mode: str | None = None
     link: str | None = None
+    sections: dict[str, str] = {}  # of an ELF file, the start of each one's hash
     gfx: tuple[str, ...] = ()
     code_objects: tuple[CodeObject, ...] = ()
 
@@ -38,7 +43,7 @@ class Output(Value, frozen=True, omit_defaults=True):
 class Manifest(Value, frozen=True):
     format: int
     id: Sha256
-    recipe: str
+    recipe: Word
     plan: Plan
     outputs: tuple[Output, ...]
     observed: dict[str, Any]
@@ -57,15 +62,26 @@ def describe(folder: Path, path: Path) -> Output:
     return Output(name, files.file_sha256(path), status.st_size, f"{status.st_mode & 0o7777:o}")
 
 
-def read(path: Path) -> Manifest:
-    data = files.read_limited(path, MAX_BYTES).removeprefix(b"\xef\xbb\xbf")
+def decode(path: Path, kind: type[T], newest: int, what: str) -> T:
+    """The format is checked first, so that a newer file asks for a newer rocmforge."""
+    data = files.read_limited(path, MAX_BYTES)
     try:
-        version = msgspec.json.decode(data, type=_Header).format
-        if version > FORMAT:
-            raise InputError(f"this manifest has format {version}, newer than {FORMAT}", "upgrade rocmforge", str(path))
-        manifest = msgspec.json.decode(data, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"not a manifest: {error}", "use a whole, unedited bin/manifest.json", str(path)) from error
+        text = data.decode(json.detect_encoding(data))
+        if (version := msgspec.json.decode(text, type=_Header).format) > newest:
+            raise InputError(f"this {what} has format {version}, newer than {newest}", "upgrade rocmforge", str(path))
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"not a {what}: {error}", "use a whole, unedited copy", str(path)) from error
+
+
+def read(path: Path) -> Manifest:
+    manifest = decode(path, Manifest, FORMAT, "manifest")
+    for output in manifest.outputs:
+        if not re.fullmatch(r"(bin|licenses)(/(?!\.\.?(/|$))[^/\0]+)+", output.path):
+            raise InputError(f"the manifest lists {output.path!r}, outside a build", "get an unedited copy", str(path))
+    for patch in manifest.plan.patches:
+        if patch.embedded is not None and files.sha256(patch.embedded) != patch.digest:
+            raise InputError(f"the patch {patch.name} does not match its hash", "get an unedited copy", str(path))
     if manifest.id != manifest.plan.id:
         raise InputError("the manifest's id does not match its plan", "get an unedited copy", str(path))
     return manifest

@@ -12,6 +12,7 @@ from rocmforge.files import digest
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$")]
 GitHash = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}(?!\n)$")]
 Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*(?!\n)$")]
+Option = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*(?!\n)$")]
 Backend = Literal["hip", "vulkan", "cpu"]
 
 
@@ -55,11 +56,15 @@ class Patch(Value, frozen=True, omit_defaults=True):
     diff: str | None = None
     diff_base64: bytes | None = None
 
+    @property
+    def embedded(self) -> bytes | None:
+        return self.diff_base64 if self.diff is None else self.diff.encode()
+
 
 class Package(Value, frozen=True):
     name: str
     version: str
-    path: str
+    path: Annotated[str, Meta(pattern=r"^pool(/[a-z0-9][\w.+~:-]*)+\.deb(?!\n)$")]
     sha256: Sha256
 
 
@@ -73,6 +78,8 @@ class Identity(Value, frozen=True, omit_defaults=True):
     digest: Sha256
     parts: dict[str, str]
     packages: tuple[Package, ...] = ()
+    snapshot: Word | None = None  # when Debian's archive had those packages
+    image: str | None = None
 
 
 class Page(Value, frozen=True, omit_defaults=True):
@@ -90,14 +97,15 @@ class Plan(Value, frozen=True):
     tree: GitHash
     toolchain: Identity
     cmake_version: str
-    backends: tuple[Backend, ...]
+    backends: Annotated[tuple[Backend, ...], Meta(min_length=1)]
     gfx: tuple[Word, ...]
     cpu: tuple[Word, ...]
     libraries: dict[str, bool]
     ui: Page
-    binaries: tuple[Word, ...]
-    cmake: dict[str, str]  # with ${placeholders} for folders
-    user_options: tuple[str, ...]  # the keys of `cmake` that the recipe set
+    binaries: Annotated[tuple[Word, ...], Meta(min_length=1)]
+    cmake: dict[Option, str]  # with ${placeholders} for folders
+    user_options: dict[Option, str]  # what the recipe added to `cmake`
+    hip_flags: tuple[str, ...]
 
     @property
     def id(self) -> str:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from rocmforge import files, manifest
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
-from rocmforge.manifest import Manifest
+from rocmforge.manifest import Manifest, Output
 
 FORMAT = 1
 MIN_PREFIX = 4
@@ -40,9 +41,10 @@ class Reference(msgspec.Struct, frozen=True):
 class Local(msgspec.Struct, frozen=True):
     """What a build needs of this machine. It stays out of the manifest."""
 
-    root: str | None = None
-    rocm: str | None = None
+    toolchain: dict[str, Any] | None = None
     env: dict[str, str] = {}
+    installed: bool = False  # it came as binaries, and was not compiled here
+    extras: tuple[Output, ...] = ()  # the runtime that came with it
 
 
 @dataclass(frozen=True)

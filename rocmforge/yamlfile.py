@@ -159,7 +159,7 @@ def read(path: Path) -> Document:
 class _Dumper(yaml.SafeDumper):
     """Indents lists, and quotes only what `parse` would read differently."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [rule for rule in rules if rule[0].endswith((":null", ":int", ":float"))]
         for first, rules in yaml.SafeDumper.yaml_implicit_resolvers.items()
     }

@@ -33,3 +33,20 @@ archives:
   sha256:
     therock-dist-linux-gfx1151-7.14.1.tar.gz: c40e8f2bd6630a7d11557c762b99c6fa8afb04c9bd0e51ed1675ee1ca24afb00
     therock-dist-linux-gfx110X-all-7.14.0.tar.gz: e78a4445c52d879fbd0765f24e7fa9df1e262a8baf681b118a13e75340120127
+# AMD's compiler takes the C and C++ libraries and OpenSSL from the host. These conda-forge packages stand in
+# for them: glibc 2.28, GCC 11's libstdc++ and OpenSSL 3.0, which any current Linux can run.
+sysroot:
+  gcc: gcc/lib/gcc/x86_64-conda-linux-gnu/11.4.0
+  packages:
+    noarch/sysroot_linux-64-2.28-h4ee821c_9.conda: c47299fe37aebb0fcf674b3be588e67e4afb86225be4b0d452c7eb75c086b851
+    noarch/kernel-headers_linux-64-4.18.0-he073ed8_9.conda: 41557eeadf641de6aeae49486cef30d02a6912d8da98585d687894afd65b356a
+    noarch/libgcc-devel_linux-64-11.4.0-h8f596e0_113.conda: 45fe07880c918baf144377abfdaf0d409617ceb1758f28e022e83615b9f67863
+    noarch/libstdcxx-devel_linux-64-11.4.0-h8f596e0_113.conda: 3bb19ec8f159db05b94e15905eeb7e9be6400567a210213480cd33cb59afb69a
+    linux-64/openssl-3.0.20-h35e630c_0.conda: fb2e186ffe4659c2c9f8100e5b56c88e358dcf03219c0ea6f72c9cf555db2f8f
+  # Which of their files are taken, by pattern, and where they go.
+  files:
+    'x86_64-conda-linux-gnu/sysroot/((lib|lib64|usr/(include|lib|lib64))(?!/(locale|gconv)(/|$))(/.*)?)': '\1'
+    'x86_64-conda-linux-gnu/lib/(.+)': 'usr/lib64/\1'
+    'lib/(lib(ssl|crypto)\.so.*)': 'usr/lib64/\1'
+    '(include/openssl/.+)': 'usr/\1'
+    '(lib/gcc/.+)': 'gcc/\1'

@@ -1,7 +1,9 @@
 """The one builder: a resolved Plan goes in, and a build in the store comes out."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from rocmforge import manifest
 from rocmforge.build.resolve import Resolved
@@ -26,38 +28,56 @@ class Built:
     reused: bool
 
 
-def _toolchain_lease(home: Home, resolved: Resolved) -> AbstractContextManager[object]:
-    toolchain = resolved.toolchain
-    return nullcontext() if toolchain.kind == "installed" else home.lease(toolchain.name)
+@contextmanager
+def compiled(home: Home, resolved: Resolved, effort: Effort) -> Iterator[Path]:
+    """A finished build in a scratch folder. The id's lock is held, so the caller may move it into the store."""
+    with home.lock(f"build-{resolved.plan.id}", "making this build"), _compiled(home, resolved, effort) as stage:
+        yield stage
 
 
-def _compare(stored: Manifest, fresh: Manifest) -> None:
-    if differing := sorted({output.path for output in set(stored.outputs) ^ set(fresh.outputs)}):
-        message = f"compiled afresh, {', '.join(differing)} differ from build {stored.id[:12]}, which was kept"
+@contextmanager
+def _compiled(home: Home, resolved: Resolved, effort: Effort) -> Iterator[Path]:
+    from rocmforge.build import cmake, compile
+
+    with home.lease(resolved.toolchain.name), Store(home).scratch() as work:
+        with home.report.step(f"write the sources, with {len(resolved.changes)} patches"):
+            compile.write_source(home, resolved, work / cmake.SOURCE)
+        yield compile.run(home, resolved, work, effort.jobs, cache=effort.cache)
+
+
+def _compare(home: Home, stored: Build, fresh: Manifest) -> None:
+    old, new = (
+        {(output.path, output.sha256, output.mode) for output in made.outputs} for made in (stored.manifest, fresh)
+    )
+    if differing := sorted({path for path, _, _ in old ^ new}):
+        message = f"compiled afresh, {', '.join(differing)} differ from build {fresh.id[:12]}, which was kept"
+        if stored.local.installed:
+            raise WorkError(message, "that build came from a bundle that is not what it says: remove it")
         raise WorkError(message, "remove that build and run `rocmforge cache clean`; please report this")
+    home.keep("confirmed", (fresh.id, fresh.outputs), True)
+    home.report.note("the result has the same bytes as the stored build")
 
 
 def build(home: Home, resolved: Resolved, effort: Effort) -> Built:
-    """Build unless the store has it. Without the cache it always compiles, and compares with what is stored."""
+    """Build unless the store has it. Without the cache it always compiles, and compares with what is stored.
+
+    It does the same, once, if the stored build came as someone else's binaries.
+    """
     store = Store(home)
     id = resolved.plan.id
-    with home.lease(id):
-        build = store.get(id)
-        reused = bool(build and effort.cache)
-        if not reused:
-            from rocmforge.build import compile
 
-            with home.lock(f"build-{id}", "making this build"), _toolchain_lease(home, resolved):
-                build = store.get(id)
-                reused = bool(build and effort.cache)
-                if not reused:
-                    with store.scratch() as work:
-                        with home.report.step(f"write the sources, with {len(resolved.changes)} patches"):
-                            compile.write_source(home, resolved, work / "source")
-                        stage = compile.run(home, resolved, work, effort.jobs, cache=effort.cache)
-                        if build:
-                            _compare(build.manifest, manifest.read(stage / manifest.LOCATION))
-                            home.report.note("the result has the same bytes as the stored build")
-                        build = build or store.add(stage, id)
-    assert build
-    return Built(id, build, reused)
+    def reusable() -> Build | None:
+        found = store.get(id) if effort.cache else None
+        unproven = found and found.local.installed and not home.recall("confirmed", (id, found.manifest.outputs), bool)
+        return None if unproven else found
+
+    with home.lease(id):
+        if found := reusable():
+            return Built(id, found, reused=True)
+        with home.lock(f"build-{id}", "making this build"):
+            if found := reusable():
+                return Built(id, found, reused=True)
+            with _compiled(home, resolved, effort) as stage:
+                if stored := store.get(id):
+                    _compare(home, stored, manifest.read(stage / manifest.LOCATION))
+                return Built(id, stored or store.add(stage, id), reused=False)

@@ -38,20 +38,38 @@ def version() -> str:
     return max(tools()["cmake"].parents[1].glob("cmake-*.dist-info")).stem.partition("-")[2]
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """A user's value in a template. Their home folder must not reach the manifest."""
     home = str(Path.home())
     return re.sub(rf"(?<![\w/.])(-[IL])?{re.escape(home)}(?![\w.-])", r"\1${home}", text.replace("$", "$$"))
 
 
+def _sysroot_flags(toolchain: Toolchain) -> list[str]:
+    return ["--sysroot=${sysroot}", f"--gcc-install-dir=${{sysroot}}/{toolchain.gcc}"] if toolchain.sysroot else []
+
+
 def hip_flags(toolchain: Toolchain) -> list[str]:
     """Flags that keep clang to one ROCm, whatever else is installed."""
-    flags = ["--rocm-path=${rocm}", "--rocm-device-lib-path=${bitcode}"]
+    flags = [*_sysroot_flags(toolchain), "--rocm-path=${rocm}", "--rocm-device-lib-path=${bitcode}"]
     return [*flags, "-isystem${rocm}/include"] if toolchain.private else flags
 
 
-def _hip(toolchain: Toolchain, gfx: tuple[str, ...], common: str) -> dict[str, str]:
-    quoted = (re.sub(r"\$\{\w+\}", r'"\g<0>"', flag) for flag in hip_flags(toolchain))
+def _for_shell(flags: list[str]) -> str:
+    """CMake hands flags to a shell, and a folder's name may hold spaces."""
+    return " ".join(re.sub(r"\$\{\w+\}(/(?==))?", r'"\g<0>"', flag) for flag in flags)
+
+
+def _in_sysroot() -> dict[str, str]:
+    """Keeps CMake from finding the host's libraries."""
+    return {
+        "CMAKE_FIND_ROOT_PATH": "${sysroot};${rocm}",
+        **{f"CMAKE_FIND_ROOT_PATH_MODE_{kind}": "ONLY" for kind in ("INCLUDE", "LIBRARY")},
+        "OPENSSL_ROOT_DIR": "${sysroot}/usr",
+        "CMAKE_DISABLE_FIND_PACKAGE_PkgConfig": "ON",
+    }
+
+
+def _hip(toolchain: Toolchain, gfx: tuple[str, ...], maps: list[str]) -> dict[str, str]:
     return {
         **dict.fromkeys(("GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"), ";".join(gfx)),
         "HIP_PLATFORM": "amd",
@@ -59,7 +77,7 @@ def _hip(toolchain: Toolchain, gfx: tuple[str, ...], common: str) -> dict[str, s
         "CMAKE_HIP_COMPILER": "${cxx}",
         "CMAKE_HIP_COMPILER_ROCM_ROOT": "${rocm}",
         "CMAKE_HIP_COMPILE_OBJECT": _HIP_RULE,
-        "CMAKE_HIP_FLAGS": " ".join([common, *quoted]),
+        "CMAKE_HIP_FLAGS": _for_shell([*maps, *hip_flags(toolchain)]),
     }
 
 
@@ -68,7 +86,12 @@ def options(
 ) -> dict[str, str]:
     """rocmforge's own options, with the recipe's on top."""
     hip = "hip" in recipe.backends
-    common = '-ffile-prefix-map="${build}/"=' + (' -ffile-prefix-map="${rocm}/"=rocm/' if toolchain.private else "")
+    maps = ["-ffile-prefix-map=${build}/="]
+    maps += ["-ffile-prefix-map=${rocm}/=rocm/"] if toolchain.private else []
+    maps += ["-ffile-prefix-map=${sysroot}/=/"] if toolchain.sysroot else []
+    common = _for_shell([*maps, *_sysroot_flags(toolchain)])
+    # ROCm's own libraries may name symbols that the sysroot's are too old for. The loader has newer ones.
+    linking = _LLD + " -Wl,--allow-shlib-undefined" * bool(toolchain.sysroot)
     switches = {
         "GGML_HIP": hip,
         "GGML_VULKAN": "vulkan" in recipe.backends,
@@ -86,20 +109,21 @@ def options(
         "CMAKE_CXX_COMPILER": "${cxx}",
         "CMAKE_C_FLAGS": common,
         "CMAKE_CXX_FLAGS": common,
-        "CMAKE_INSTALL_RPATH": _literal(";".join(RUNPATH)),
-        **{f"CMAKE_{kind}_LINKER_FLAGS": _LLD for kind in ("EXE", "SHARED", "MODULE") if toolchain.rocm},
-        **(_hip(toolchain, gfx, common) if hip else {}),
+        "CMAKE_INSTALL_RPATH": literal(";".join(RUNPATH)),
+        **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "SHARED", "MODULE") if toolchain.rocm},
+        **(_in_sysroot() if toolchain.sysroot else {}),
+        **(_hip(toolchain, gfx, maps) if hip else {}),
         **{name: "ON" if on else "OFF" for name, on in switches.items()},
     }
     if hip and recipe.hip_flags:
-        result["CMAKE_HIP_FLAGS"] += " " + _literal(shlex.join(recipe.hip_flags))
+        result["CMAKE_HIP_FLAGS"] += " " + literal(shlex.join(recipe.hip_flags))
     for name, value in recipe.cmake.items():
         agrees = name in switches and values.as_switch(value) == switches[name]
         if re.fullmatch(r"CMAKE_\w+_FLAGS\w*", name):  # CMake hands these to a shell as they are
             value = shlex.join(values.flags(value, recipe.places.get(f"cmake.{name}", name)))
         if not agrees:
             extended = name.endswith("_FLAGS") and name in result
-            result[name] = (f"{result[name]} " if extended else "") + _literal(value)
+            result[name] = (f"{result[name]} " if extended else "") + literal(value)
     return result
 
 
@@ -116,8 +140,8 @@ def stamp(commit: str, number: int) -> dict[str, str]:
     return {"LLAMA_BUILD_NUMBER": str(number), "LLAMA_BUILD_COMMIT": commit[:9]}
 
 
-def sandbox(toolchain: Toolchain, work: Path) -> Sandbox:
-    return Sandbox(toolchain, work, tools())
+def sandbox(toolchain: Toolchain, work: Path, *, isolated: bool = False) -> Sandbox:
+    return Sandbox(toolchain, work, tools(), isolated)
 
 
 def fill(text: str, box: Sandbox) -> str:
@@ -128,6 +152,7 @@ def fill(text: str, box: Sandbox) -> str:
         "cxx": toolchain.cxx,
         "rocm": toolchain.rocm,
         "bitcode": toolchain.bitcode,
+        "sysroot": toolchain.sysroot,
     }
     for place in places.values():
         if place and (odd := re.search(r"""[\\"'`$;:=#|\n]""", place)):
@@ -146,14 +171,14 @@ class Call:
 
 def call(given: Mapping[str, str], box: Sandbox) -> Call:
     toolchain = box.toolchain
-    # Vulkan's shader generator is a project of its own, which takes its compiler from the environment.
-    env = box.env | {"CC": toolchain.cc, "CXX": toolchain.cxx}
+    # Vulkan's shader generator is a project of its own, which takes its compiler and Ninja from the environment.
+    ninja = box.tool("ninja")
+    env = box.env | {"CC": toolchain.cc, "CXX": toolchain.cxx, "PATH": f"{toolchain.path}:{Path(ninja).parent}"}
     env |= {"LDFLAGS": _LLD} if toolchain.rocm else {}
     if toolchain.private:  # with ROCM_PATH=/usr, clang looks for AMD's layout there
         env |= {"ROCM_PATH": toolchain.rocm or "", "HIP_PATH": toolchain.rocm or ""}
     if toolchain.vulkan_sdk:
         env["VULKAN_SDK"] = toolchain.vulkan_sdk
-    ninja = box.tool("ninja")
     configure = [f"{box.tool('cmake')}/bin/cmake", "-S", f"{box.folder}/{SOURCE}", "-B", box.folder, "-G", "Ninja"]
     configure += [f"-DCMAKE_MAKE_PROGRAM={ninja}", *(f"-D{name}={fill(value, box)}" for name, value in given.items())]
     return Call(configure, [ninja, "-C", box.folder], env)

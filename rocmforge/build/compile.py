@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -54,7 +55,8 @@ def _failure(what: str, log: Path) -> WorkError:
 def _run(what: str, box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes]) -> Iterator[str]:
     log.write(f"$ {shlex.join(argv)}\n".encode(errors="replace"))
     try:
-        for line in process.stream([*box.prefix(), *argv], log, cwd=box.work, env=env):
+        command, variables = box.command(argv, env)
+        for line in process.stream(command, log, cwd=box.work, env=variables):
             if _SILENT_FAILURE.search(line):
                 raise _failure(what, Path(log.name))
             yield line
@@ -77,9 +79,9 @@ def write_source(home: Home, resolved: Resolved, source: Path, index: Path | Non
         raise WorkError(f"the patches give tree {patched.tree}, not {plan.tree}")
     tree.export(store, plan.tree, source, resolved.repo, resolved.mirrors, index=index)
     if plan.ui.digest:
-        shutil.copytree(
-            page.folder(home, plan.ui.digest), source / f"{layout.of(store, patched).page_app}/dist", dirs_exist_ok=True
-        )
+        dist = source / f"{layout.of(store, patched).page_app}/dist"
+        files.remove_tree(dist)
+        shutil.copytree(page.folder(home, plan.ui.digest), dist)
 
 
 def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache: bool, keep: bool = False) -> Path:
@@ -87,7 +89,7 @@ def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache:
     plan, toolchain, report = resolved.plan, resolved.toolchain, home.report
     began = time.time()
     files.need_space(work, SPACE * (1 + len(plan.gfx)), "the build")
-    box = cmake.sandbox(toolchain, work)
+    box = cmake.sandbox(toolchain, work, isolated=resolved.isolated)
     call = cmake.call(plan.cmake, box)
     count = count or jobs.fitting(plan.backends)
     log_path = home.new_log(resolved.name)
@@ -112,6 +114,7 @@ def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache:
 
     with report.step("check the result"):
         stage = result.gather(work, GitStore(home).git.names("ls-tree", "-r", "--name-only", plan.tree), keep=keep)
+        box = replace(box, writable=False)  # what is checked must not change
         result.link_runtime(box, stage)
         outputs = result.describe(work, stage)
         result.check(home, box, plan, stage, outputs)
@@ -123,7 +126,7 @@ def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache:
     }
     made = manifest.Manifest(manifest.FORMAT, plan.id, resolved.name, plan, outputs, observed)
     (stage / manifest.LOCATION).write_bytes(files.pretty_json(made))
-    (stage / "local.json").write_bytes(msgspec.json.encode(Local(toolchain.root, toolchain.rocm, resolved.env)))
+    (stage / "local.json").write_bytes(msgspec.json.encode(Local(msgspec.to_builtins(toolchain), resolved.env)))
     (stage / "build.sh").write_text(script(home, resolved))
     (stage / "build.sh").chmod(0o755)
     shutil.move(log_path, stage / "build.log")

@@ -17,4 +17,5 @@ def native() -> tuple[str, ...]:
 def features(cpu: str) -> tuple[str, ...]:
     if platform.machine() != "x86_64":
         raise InputError(f"rocmforge builds for x86-64, and this machine is {platform.machine()}")
-    return native() if cpu == "native" else tuple(knowledge("cpu")["levels"][cpu])
+    level, *more = cpu.split("+")
+    return (*(native() if level == "native" else knowledge("cpu")["levels"][level]), *more)

@@ -72,7 +72,7 @@ def make(
     if draft.toolchain.name == "system" and not (toolchain or recipe.toolchain):
         wanted = needs_of(draft.options)
         if needs.missing(home, draft.choice, wanted):  # a root that is here already may have it all
-            roots = (catalog.Choice(found) for found in catalog.found(home) if found.root)
+            roots = (catalog.Choice(found) for found in catalog.offered(home) if found.root)
             return replace(
                 draft, choice=next((root for root in roots if not needs.missing(home, root, wanted)), draft.choice)
             )

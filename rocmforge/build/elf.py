@@ -13,6 +13,7 @@ from typing import IO
 import zstandard
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection
 
 from rocmforge import files
 from rocmforge.errors import WorkError
@@ -97,3 +98,29 @@ def gpu_code(path: Path) -> list[GpuCode]:
                 file.seek(len(head) - len(head.lstrip(b"\0")), 1)
             position = file.tell()
     return found
+
+
+def sections(path: Path) -> dict[str, str]:
+    """A short hash of each section, to say where two files differ."""
+    found = {}
+    with path.open("rb") as file:
+        for section in ELFFile(file).iter_sections():
+            if section.name and section["sh_type"] != "SHT_NOBITS":
+                hasher, size = hashlib.sha256(), section["sh_size"]
+                file.seek(section["sh_offset"])
+                for start in range(0, size, 1 << 20):
+                    hasher.update(file.read(min(1 << 20, size - start)))
+                found[section.name] = hasher.hexdigest()[:12]
+    return found
+
+
+def glibc_versions(path: Path) -> list[tuple[int, ...]]:
+    """The versions of glibc whose symbols a file needs."""
+    with path.open("rb") as file:
+        needs = ELFFile(file).get_section_by_name(".gnu.version_r")
+        names = (
+            [item.name for _, items in needs.iter_versions() for item in items]
+            if isinstance(needs, GNUVerNeedSection)
+            else []
+        )
+    return [tuple(map(int, name[6:].split("."))) for name in names if re.fullmatch(r"GLIBC_[\d.]+", name)]

@@ -9,10 +9,11 @@ from rocmforge import process
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
 from rocmforge.store import Build
-from rocmforge.toolchain import gpus, sandbox
+from rocmforge.toolchain import gpus, model, sandbox
 from rocmforge.toolchain.model import Toolchain
 
 _DEVICE_CHOICES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+_FOR_IMAGES = re.compile(r"(LLAMA|GGML|HIP|HSA|ROC\w*|[NR]CCL|CUDA|GPU|HF|OMP)_|HOME$")
 _FOREIGN = ("libamdhip64.so*", "librocblas.so*", "libhsa-runtime64.so*", "libggml*.so*")
 
 
@@ -22,13 +23,18 @@ def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, s
     folders = env.pop("LD_LIBRARY_PATH", "").split(":")
     if kept := [path for path in folders if path and not any(any(Path(path).glob(name)) for name in _FOREIGN)]:
         env["LD_LIBRARY_PATH"] = ":".join(kept)
+    if build.local.extras:  # a runtime that came in a bundle
+        env["LD_LIBRARY_PATH"] = ":".join([f"{build.path}/runtime", *kept])
+    toolchain = model.of(build.local.toolchain)
+    if (build.path / "root").is_dir() or (toolchain and toolchain.kind == "debian"):
+        env.setdefault("SSL_CERT_FILE", sandbox.CERTIFICATES)
     targets = build.manifest.plan.gfx
     if not targets:
         return env
     for name in ("ROCM_PATH", "HIP_PATH"):
         env.pop(name, None)
-        if build.local.rocm not in (None, "/usr"):
-            env[name] = build.local.rocm or ""
+        if toolchain and toolchain.private:
+            env[name] = toolchain.rocm or ""
     present = [gpus.override(env) or target for target in gpus.detect()]
     usable = [str(index) for index, target in enumerate(present) if target in targets]
     generic = any(target.endswith("generic") for target in targets)
@@ -49,15 +55,19 @@ def _program(build: Build, name: str) -> str:
     return str(folder / name)
 
 
-def prefix(root: str | None) -> list[str]:
-    if root and not os.path.isdir(root):
-        raise WorkError(f"the toolchain {Path(root).name}, which this build runs in, is gone", "build it again")
-    return sandbox.for_user(root) if root else []
+def _prefix(toolchain: Toolchain | None, folder: Path, env: process.Env) -> list[str]:
+    if toolchain is None:
+        return sandbox.for_user(str(folder / "root")) if (folder / "root").is_dir() else []
+    if not toolchain.on_host(toolchain.rocm or "/").is_dir():
+        raise WorkError(f"{toolchain.label}, which this build runs on, is gone", "install it again, or rebuild")
+    if toolchain.image:
+        return sandbox.in_image_for_user(toolchain.image, [folder], filter(_FOR_IMAGES.match, env))
+    return sandbox.for_user(toolchain.root) if toolchain.root else []
 
 
-def command(build: Build, argv: Sequence[str]) -> list[str]:
+def command(build: Build, argv: Sequence[str], env: process.Env) -> list[str]:
     """The command line that starts one of a build's binaries."""
-    return [*prefix(build.local.root), _program(build, argv[0]), *argv[1:]]
+    return [*_prefix(model.of(build.local.toolchain), build.path, env), _program(build, argv[0]), *argv[1:]]
 
 
 def enter(argv: Sequence[str], env: process.Env) -> int:
@@ -70,7 +80,8 @@ def enter(argv: Sequence[str], env: process.Env) -> int:
 def run(home: Home, build: Build, argv: Sequence[str]) -> int:
     with home.lease(build.path.name) as lease:
         os.set_inheritable(lease, True)  # the binary holds it for as long as it runs
-        return enter(command(build, argv), environment(home, build, os.environ))
+        env = environment(home, build, os.environ)
+        return enter(command(build, argv, env), env)
 
 
 def in_toolchain(home: Home, toolchain: Toolchain, argv: Sequence[str], inherited: process.Env) -> int:
@@ -82,4 +93,4 @@ def in_toolchain(home: Home, toolchain: Toolchain, argv: Sequence[str], inherite
         env |= dict.fromkeys(("ROCM_PATH", "HIP_PATH"), toolchain.rocm or "")
     with home.lease(toolchain.name) as lease:
         os.set_inheritable(lease, True)
-        return enter([*prefix(toolchain.root), *argv], env)
+        return enter([*_prefix(toolchain, Path.cwd(), env), *argv], env)

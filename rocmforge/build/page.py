@@ -32,7 +32,7 @@ def folder(home: Home, digest: str) -> Path:
     return home.data / "pages" / digest
 
 
-def _keep(home: Home, made: Path) -> str:
+def keep(home: Home, made: Path) -> str:
     """Move a page into the home, under the hash of its files."""
     if not (made / "index.html").is_file():
         raise TreeError("the web page has no index.html", "build without it: --set ui=none")
@@ -45,13 +45,17 @@ def _keep(home: Home, made: Path) -> str:
     return digest
 
 
-def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path) -> Path:
+def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isolated: bool) -> Path:
     assert layout.page_app and layout.page_scope and layout.page_tree
     trees.export(store, layout.page_tree, work / layout.page_scope)
-    box = sandbox.Sandbox(toolchain, work)
     npm = needs.npm(toolchain)
     if not npm:
         raise WorkError("the web page needs Node.js and npm", "install them, or pass --set ui=none")
+    # The user's Node.js may be in their home folder, which an isolated build does not see.
+    node = {} if toolchain.root else {"node": Path(npm).parents[1]}
+    box = sandbox.Sandbox(
+        toolchain, work, {name: path for name, path in node.items() if not Path.home().is_relative_to(path)}, isolated
+    )
     (work / "steady.cjs").write_text(_STEADY % int(layout.page_tree[:10], 16))
     if (settings := Path.home() / ".npmrc").is_file():
         shutil.copyfile(settings, work / ".npmrc")
@@ -69,17 +73,18 @@ def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path) -> P
     try:
         with log.open("wb") as file:
             for argv, variables in (
-                ([*box.prefix(network=True), *run, "ci", "--ignore-scripts", "--no-audit", "--no-fund"], online),
-                ([*box.prefix(), *run, "run", "build"], offline),
+                box.command([*run, "ci", "--ignore-scripts", "--no-audit", "--no-fund"], online, network=True),
+                box.command([*run, "run", "build"], offline),
             ):
                 for _ in process.stream(argv, file, env=variables):
                     pass
+                (work / ".npmrc").unlink(missing_ok=True)  # it may hold a token, and the project's scripts come next
     except subprocess.CalledProcessError as error:
         said = [line for line in process.text(log.read_bytes()).splitlines() if "error" in line.lower()][:6]
         fix = "check the network and Node.js's version, or build without the page: --set ui=none"
         raise WorkError("\n".join(["npm could not build the web page", *said]), fix, str(log)) from error
     log.unlink()
-    return work / layout.page_app / "dist"
+    return files.contained(work / layout.page_app / "dist", work)
 
 
 def _unpacked(home: Home, keys: PageKeys, work: Path) -> Path:
@@ -96,7 +101,9 @@ def known(home: Home, source: str | None) -> str | None:
     return digest if digest and folder(home, digest).exists() else None
 
 
-def provide(store: GitStore, ui: str | PageKeys, layout: Layout, toolchain: Toolchain) -> Page:
+def provide(
+    store: GitStore, ui: str | PageKeys, layout: Layout, toolchain: Toolchain, isolated: bool, wanted: str | None
+) -> Page:
     home = store.home
     archive = ui if isinstance(ui, PageKeys) else None
     if not layout.page_app:
@@ -104,10 +111,10 @@ def provide(store: GitStore, ui: str | PageKeys, layout: Layout, toolchain: Tool
             raise WorkError("this tree takes no prebuilt web page", "remove `ui:` from the recipe")
         return Page("in-tree")
     source = archive.sha256 if archive else layout.page_tree
-    if not (digest := known(home, source)):
+    if not (digest := wanted if wanted and folder(home, wanted).exists() else known(home, source)):
         with home.lock(f"page-{source}", "making the web page"), Store(home).scratch() as work:
             if not (digest := known(home, source)):
                 with home.report.step("make the web page"):
-                    made = _unpacked(home, archive, work) if archive else _npm(store, layout, toolchain, work)
-                    digest = home.keep("page", source, _keep(home, made))
+                    made = _unpacked(home, archive, work) if archive else _npm(store, layout, toolchain, work, isolated)
+                    digest = home.keep("page", source, keep(home, made))
     return Page("archive" if archive else "source", digest, source, public_url(archive.url) if archive else None)

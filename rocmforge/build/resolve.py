@@ -26,6 +26,7 @@ class Resolved:
     mirrors: Sequence[Mirror]
     env: dict[str, str]
     places: dict[str, str]
+    isolated: bool = False
 
 
 def _public(mirror: Mirror) -> Mirror:
@@ -34,8 +35,18 @@ def _public(mirror: Mirror) -> Mirror:
     )
 
 
-def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Resolved:
-    """`patched` stands in for the recipe's own patches."""
+def resolve(
+    home: Home,
+    draft: Draft,
+    patched: tree.Patched | None = None,
+    *,
+    isolated: bool = False,
+    page_digest: str | None = None,
+) -> Resolved:
+    """`patched` stands in for the recipe's own patches. An `isolated` build sees no network and no home folder.
+
+    A web page with `page_digest` is used if it is here.
+    """
     recipe = draft.recipe
     store = GitStore(home)
     # Whether the page needs npm is up to the tree, so ask for it now only if a download comes first.
@@ -55,13 +66,13 @@ def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Re
         box = cmake.sandbox(toolchain, home.data)
         flags = [*(cmake.fill(flag, box) for flag in cmake.hip_flags(toolchain)), *recipe.hip_flags]
         where = recipe.places.get("gfx") if draft.targets.reason.startswith("from the recipe") else None
-        identity.check_targets(home, toolchain, who, draft.targets.gfx, flags, where)
+        identity.check_targets(home, toolchain, who, draft.targets.gfx, flags, where, isolated)
 
     ui = Page("none")
     if draft.wants_page:
         if facts.page_tree and not page.known(home, facts.page_tree):
             tree.apply(store, patched.commit, patched.changes)
-        ui = page.provide(store, recipe.ui, facts, toolchain)
+        ui = page.provide(store, recipe.ui, facts, toolchain, isolated, page_digest)
     rpc = [facts.rpc_server] if cmake.is_on(options, "GGML_RPC") and not recipe.binaries else []
     plan = Plan(
         source=Source(public_url(recipe.repo), patched.commit, number, tuple(map(_public, recipe.mirrors))),
@@ -76,8 +87,9 @@ def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Re
         ui=ui,
         binaries=tuple(sorted({*draft.binaries, *rpc})),
         cmake=options | cmake.stamp(patched.commit, number),
-        user_options=tuple(recipe.cmake),
+        user_options={name: cmake.literal(value) for name, value in recipe.cmake.items()},
+        hip_flags=tuple(map(cmake.literal, recipe.hip_flags)) if draft.targets.gfx else (),
     )
     return Resolved(
-        plan, recipe.name, toolchain, patched.changes, recipe.repo, recipe.mirrors, recipe.env, recipe.places
+        plan, recipe.name, toolchain, patched.changes, recipe.repo, recipe.mirrors, recipe.env, recipe.places, isolated
     )

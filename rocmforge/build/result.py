@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -19,7 +20,7 @@ from rocmforge.toolchain.sandbox import Sandbox
 
 STAGE = ".stage"
 _LICENCE = re.compile(r"(?i)(licen[cs]e|notice|copying)[^/]*$")
-_ROCM_LIBRARY = re.compile(r"lib(amd|hip|roc|rccl|hsa)")
+ROCM_LIBRARY = re.compile(r"lib(amd|hip|roc|rccl|hsa)")
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 # A string that only a binary with the backend holds.
 _BACKEND_SIGNS = {"hip": b"__hipRegisterFatBinary", "vulkan": b"libvulkan.so"}
@@ -37,12 +38,16 @@ def gather(work: Path, source_files: list[str], *, keep: bool = False) -> Path:
     stage.mkdir()
     if not (work / "bin").is_dir():
         raise TreeError("the build put nothing in bin/", "is this a llama.cpp tree?")
+    files.contained(work / "bin", work)
+    files.remove_tree(work / manifest.LOCATION)
     if keep:
         shutil.copytree(work / "bin", stage / "bin", symlinks=True)
     else:
         (work / "bin").rename(stage / "bin")
     for name in filter(_LICENCE.search, source_files):
-        if (original := work / cmake.SOURCE / name).is_file() and not original.is_symlink():
+        if (
+            original := work / cmake.SOURCE / name
+        ).is_file() and original.resolve() == work.resolve() / cmake.SOURCE / name:
             (stage / "licenses" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original, stage / "licenses" / name)
     for path in files.walk(stage):
@@ -58,7 +63,17 @@ def _library_folders(toolchain: Toolchain) -> list[str]:
         return [f"{toolchain.vulkan_sdk}/lib"] if toolchain.vulkan_sdk else []
     folders = [Path(toolchain.rocm or "", name) for name in ("lib", "lib64", "lib/rocm_sysdeps/lib")]
     llvm = Path(toolchain.cxx).parents[1] / "lib"
-    return [str(folder) for folder in (*folders, llvm, llvm / "x86_64-unknown-linux-gnu") if folder.is_dir()]
+    return [
+        str(folder)
+        for folder in (*folders, llvm, llvm / "x86_64-unknown-linux-gnu")
+        if toolchain.on_host(str(folder)).is_dir()
+    ]
+
+
+def libraries(box: Sandbox, programs: list[str], search: Sequence[str] = ()) -> dict[str, str]:
+    """Where the loader finds each library that these programs need."""
+    listing = box.run(["env", f"LD_LIBRARY_PATH={':'.join(search)}", "ldd", *programs]).stdout
+    return dict(re.findall(r"(?m)^\s+(\S+) => (.*?)(?: \(0x\w+\))?$", os.fsdecode(listing)))
 
 
 def link_runtime(box: Sandbox, stage: Path) -> None:
@@ -72,11 +87,7 @@ def link_runtime(box: Sandbox, stage: Path) -> None:
     ]
     folders = _library_folders(toolchain)
 
-    def loaded(search: list[str]) -> dict[str, str]:
-        listing = box.run(["env", f"LD_LIBRARY_PATH={':'.join(search)}", "ldd", *linked]).stdout
-        return dict(re.findall(r"(?m)^\s+(\S+) => (.*?)(?: \(0x\w+\))?$", os.fsdecode(listing)))
-
-    links = {name: path for name, path in loaded(folders).items() if os.path.dirname(path) in folders}
+    links = {name: path for name, path in libraries(box, linked, folders).items() if os.path.dirname(path) in folders}
     if toolchain.private:
         # ROCm also opens libraries and kernels at run time, beside the name that it was loaded by.
         extra = (
@@ -84,13 +95,13 @@ def link_runtime(box: Sandbox, stage: Path) -> None:
             for pattern in ("lib*.so*", "rocblas", "hipblaslt", "rocm_sysdeps", "llvm")
             for path in toolchain.in_rocm(pattern)
         )
-        links = {path.name: str(path) for path in extra} | links
-        if (packed := Path(toolchain.rocm or "", ".kpack")).is_dir():
-            (stage / packed.name).symlink_to(packed)
+        links = {path.name: toolchain.inside(path) for path in extra} | links
+        if toolchain.on_host(packed := f"{toolchain.rocm}/.kpack").is_dir():
+            (stage / ".kpack").symlink_to(packed)
     for name, target in links.items():
         (runtime / name).symlink_to(target)
 
-    for name, path in loaded([]).items():
+    for name, path in libraries(box, linked).items():
         if path == "not found":
             raise WorkError(
                 f"the build needs {name}, which is neither in it nor in its toolchain", "install that library"
@@ -98,7 +109,7 @@ def link_runtime(box: Sandbox, stage: Path) -> None:
         ours = Path(os.path.normpath(path)).is_relative_to(inside)
         shared = any(Path(path).is_relative_to(folder) for folder in _SYSTEM_FOLDERS)
         if not ours and (
-            not shared or name.startswith(("libggml", "libllama")) or (toolchain.private and _ROCM_LIBRARY.match(name))
+            not shared or name.startswith(("libggml", "libllama")) or (toolchain.private and ROCM_LIBRARY.match(name))
         ):
             fix = "install that library in the toolchain, or take its folder out of /etc/ld.so.conf.d"
             raise WorkError(f"the build would load {path}, which is not part of it or of {toolchain.label}", fix)
@@ -116,10 +127,12 @@ def describe(work: Path, stage: Path) -> tuple[Output, ...]:
     }
     outputs = []
     for path in (*files.walk(stage / "bin"), *files.walk(stage / "licenses")):
-        code = elf.gpu_code(path) if elf.is_elf(path) else []
+        code, sections = (elf.gpu_code(path), elf.sections(path)) if elf.is_elf(path) else ([], {})
         objects = tuple(CodeObject(sources.get(item.cuid, item.cuid), item.gfx, item.sha256) for item in code)
         gfx = tuple(sorted({item.gfx for item in code}))
-        outputs.append(msgspec.structs.replace(manifest.describe(stage, path), gfx=gfx, code_objects=objects))
+        outputs.append(
+            msgspec.structs.replace(manifest.describe(stage, path), sections=sections, gfx=gfx, code_objects=objects)
+        )
     return tuple(outputs)
 
 

@@ -32,7 +32,7 @@ class Site:
         return f"{self.root or ''}{path}" if path.startswith("/") else f"{self.work}/{path}"
 
     def is_fixed(self, path: str) -> bool:
-        return self.root is not None and path.startswith("/usr/")
+        return self.root is not None and path.startswith(("/usr/", "/opt/"))
 
     def shorten(self, path: str, cwd: str) -> str:
         """From the build folder if it is in there; else absolute."""

@@ -44,7 +44,7 @@ _PROBES = {
     "hip": (_C_HEADER + _CXX_HEADER + _HIP_HEADER, _C_SOURCE + _CXX_SOURCE + _HIP_SOURCE),
 }
 # Options that cannot change how clang's jobs fit together.
-_INCIDENTAL = re.compile(r"-[DUIW]|-isystem|-m(?!llvm)|--offload-arch|-f\w+-prefix-map|--rocm")
+_INCIDENTAL = re.compile(r"-[DUIW]|-isystem|-m(?!llvm)|--offload-arch|-f\w+-prefix-map|--rocm|--sysroot|--gcc")
 
 
 class _Nowhere:

@@ -36,7 +36,11 @@ class Launcher:
         self.entries = Entries(home)
         self.engine = Engine(site, self.entries)
         self.folder = site.work / FOLDER
-        self.argv = ["/usr/bin/python3" if site.root else sys.executable, "-IS", f"{site.folder}/{FOLDER}/client.py"]
+        self.argv = [
+            "/usr/bin/python3" if site.root else os.path.realpath(sys.executable),
+            "-IS",
+            f"{site.folder}/{FOLDER}/client.py",
+        ]
         self._outcomes: list[str] = []
         self._reasons: list[str] = []
         self._times: list[tuple[str, float]] = []

@@ -1,25 +1,11 @@
 """list, show, run and remove."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from rocmforge.cli import options, output
-
-if TYPE_CHECKING:
-    from rocmforge.home import Home
-    from rocmforge.store import Build
-
-
-def _find(home: "Home", what: str) -> "Build":
-    from rocmforge.build import changes
-    from rocmforge.store import Store
-
-    build = Store(home).find(what)
-    for warning in changes.withdrawn(home, build.manifest):
-        home.report.warn(warning)
-    return build
 
 
 @click.command("list")
@@ -78,7 +64,7 @@ def list_builds(as_json: bool) -> None:
 @output.json_option
 def show(build: str, as_json: bool) -> None:
     """Show what BUILD holds. With --json, its whole manifest."""
-    found = _find(output.home(), build)
+    found = options.find(output.home(), build)
     made = found.manifest
     plan, who = made.plan, made.plan.toolchain
     fields = {
@@ -109,7 +95,7 @@ def run(build: str, command: tuple[str, ...]) -> None:
     from rocmforge.build import launch
 
     home = output.home()
-    sys.exit(launch.run(home, _find(home, build), options.command_line(command)))
+    sys.exit(launch.run(home, options.find(home, build), options.command_line(command)))
 
 
 @click.command()

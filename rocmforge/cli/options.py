@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from rocmforge.home import Home
+    from rocmforge.manifest import Manifest
     from rocmforge.recipe.model import Recipe
+    from rocmforge.store import Build
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -22,12 +25,12 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-source = _together(
+source = together(
     click.option("--at", metavar="REF", help="Use this branch, tag or commit instead of the pinned one."),
     click.option("--with", "added", metavar="P", multiple=True, help="Add a stack, a patch file, a folder or a URL."),
     click.option("--without", "removed", metavar="P", multiple=True, help="Leave out a stack or a patch."),
 )
-machine = _together(
+machine = together(
     click.option("--rocm", metavar="VERSION_OR_PATH", help="An installed ROCm, or else AMD's archive of it."),
     click.option("--toolchain", metavar="NAME", help="rocm, debian, system, or a name from `toolchain list`."),
     click.option("--gfx", metavar="LIST", help="Targets, families or cards: gfx1201, rdna4, R9700."),
@@ -61,3 +64,30 @@ def is_working_folder(home: "Home", what: str) -> bool:
     from rocmforge.recipe import lookup
 
     return os.path.isdir(what) and what not in lookup.available(home, "recipes")
+
+
+def find(home: "Home", what: str) -> "Build":
+    from rocmforge.build import changes
+    from rocmforge.store import Store
+
+    build = Store(home).find(what)
+    for warning in changes.withdrawn(home, build.manifest):
+        home.report.warn(warning)
+    return build
+
+
+def is_bundle(what: str) -> bool:
+    if not os.path.isfile(what):
+        return False
+    with open(what, "rb") as file:
+        return file.read(4) == b"\x28\xb5\x2f\xfd" or what.endswith(".zst")
+
+
+def manifest_of(home: "Home", what: str) -> "Manifest":
+    """Of a build, or of a bundle, which is checked."""
+    if not is_bundle(what):
+        return find(home, what).manifest
+    from rocmforge.share import bundle
+
+    with bundle.opened(home, Path(what)) as (_, made, _):
+        return made

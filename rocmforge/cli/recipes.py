@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from rocmforge.cli import output
+from rocmforge.cli import options, output
 from rocmforge.errors import InputError
 
 
@@ -62,15 +62,23 @@ def check(names: tuple[str, ...], fetch: bool, as_json: bool) -> None:
 @click.option("--repo", metavar="URL", help="Build this repo instead, pinned at --at or its newest commit.")
 @click.option("--at", metavar="REF", help="Pin this branch, tag or commit.")
 @click.option("--from-cmake", "pasted", metavar="COMMAND|FILE|-", help="Take the options from a CMake command.")
+@click.option("--from-manifest", "built", metavar="BUILD", help="Take everything from a manifest or a bundle.")
 @output.json_option
-def new(name: str, extends: str, repo: str | None, at: str | None, pasted: str | None, as_json: bool) -> None:
+def new(
+    name: str, extends: str, repo: str | None, at: str | None, pasted: str | None, built: str | None, as_json: bool
+) -> None:
     """Write ./recipes/NAME.yaml. NAME may also be a path."""
     from rocmforge.recipe import from_cmake
     from rocmforge.source import create
 
     home = output.home()
     imported = from_cmake.parse(from_cmake.text_of(pasted)) if pasted is not None else from_cmake.Imported()
-    path = create.new(home, name, extends, repo, at, imported.keys)
+    if built:
+        from rocmforge.share import reproduce
+
+        path = reproduce.write_recipe(home, options.manifest_of(home, built), name)
+    else:
+        path = create.new(home, name, extends, repo, at, imported.keys)
     for setting, reason in imported.dropped.items():
         home.report.note(f"dropped {setting}: {reason}")
     output.result(as_json, {"name": path.stem, "path": path, "dropped": imported.dropped}, path)

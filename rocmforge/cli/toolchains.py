@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -46,14 +45,14 @@ def list_toolchains(as_json: bool) -> None:
 
 
 @toolchain.command()
-@click.argument("path", type=Path)
-@click.option("--name", help="Default: the folder's name.")
+@click.argument("what", metavar="PATH_OR_IMAGE")
+@click.option("--name", help="Default: the folder's name, or image-DIGEST.")
 @output.json_option
-def add(path: Path, name: str | None, as_json: bool) -> None:
-    """Make the ROCm in PATH known to --rocm VERSION and --toolchain NAME."""
+def add(what: str, name: str | None, as_json: bool) -> None:
+    """Make the ROCm in a folder, or in an image NAME@sha256:DIGEST, known to --rocm and --toolchain."""
     from rocmforge.toolchain import catalog
 
-    added = catalog.add(output.home(), path, name)
+    added = catalog.add(output.home(), what, name)
     output.result(as_json, _summary(added), added.label)
 
 

@@ -27,6 +27,14 @@ def _rccl(value: str, where: str) -> str:
     return values.choice(value, ("on", "off", "auto"), "rccl", where) if switch is None else ("off", "on")[switch]
 
 
+def _cpu(value: str, where: str) -> str:
+    level, *more = value.replace(" ", "").split("+")
+    table = knowledge("cpu")
+    features = [name.lower() for name in table["features"]]
+    level = values.choice(level, ("native", *table["levels"]), "cpu", where)
+    return "+".join([level, *(values.choice(name, features, "CPU feature", where).upper() for name in more)])
+
+
 def _page(value: str | PageKeys, where: str) -> str | PageKeys:
     if isinstance(value, str):
         return values.choice(value, ("source", "none"), "ui", where)
@@ -56,8 +64,9 @@ _REPLACED: dict[str, Callable[[Any, str], object]] = {
     "toolchain": lambda value, where: values.name(value, "toolchain name", where),
     "rocm": values.version_range,
     "gfx": gfx.parse,
-    "cpu": lambda value, where: values.choice(value, ("native", *knowledge("cpu")["levels"]), "cpu", where),
+    "cpu": _cpu,
     "rccl": _rccl,
+    "sysroot": values.switch,
     "hip_flags": values.flags,
     "binaries": lambda value, where: tuple(values.name(word, "binary", where) for word in values.words(value)),
     "ui": _page,
@@ -160,6 +169,8 @@ def from_document(home: Home, document: Document, chain: tuple[Path, ...] = ()) 
         built_with=values.words(keys.built_with or []),
         overlay=keys.overlay,
     )
+    if not chain:
+        values.name(recipe.name, "recipe name", str(path))
     if not chain and not (recipe.repo and recipe.commit):
         missing = "source.commit" if recipe.repo else "source.repo"
         raise InputError(f"the recipe has no {missing}", "add it, or `extends: upstream`", document.where("source"))

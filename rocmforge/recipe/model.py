@@ -54,6 +54,7 @@ class Recipe(msgspec.Struct, frozen=True):
     gfx: tuple[str, ...] = ()
     cpu: str = "native"
     rccl: str = "off"
+    sysroot: bool = True
     cmake: dict[str, str] = {}
     hip_flags: tuple[str, ...] = ()
     binaries: tuple[str, ...] = ()

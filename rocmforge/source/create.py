@@ -32,7 +32,13 @@ def new(home: Home, name: str, extends: str, repo: str | None, at: str | None, k
     elif at:
         moved = pin.at(home, load.load(home, extends), at)
         head["source"] = {"commit": moved.commit} | ({"build": moved.build} if moved.build else {})
-    text = yamlfile.dump(head | keys).encode()
+    return write(home, path, head | keys, {})
+
+
+def write(home: Home, path: Path, keys: dict[str, Any], patches: dict[Path, bytes]) -> Path:
+    """Nothing is written unless the recipe is valid."""
+    text = yamlfile.dump(keys).encode()
     load.from_document(home, yamlfile.parse(text, path))
-    files.write_atomic(path, text)
+    for file, data in (patches | {path: text}).items():
+        files.write_atomic(file, data)
     return path

@@ -33,15 +33,15 @@ def _path(store: GitStore, sha256: str) -> Path:
     return store.home.data / "patches" / sha256
 
 
-def _kept(store: GitStore, sha256: str | None) -> bytes | None:
+def kept(store: GitStore, sha256: str | None) -> bytes | None:
     if sha256 and (path := _path(store, sha256)).exists() and files.sha256(data := path.read_bytes()) == sha256:
         return data
     return None
 
 
-def _keep(store: GitStore, data: bytes) -> str:
+def keep(store: GitStore, data: bytes) -> str:
     sha256 = files.sha256(data)
-    if _kept(store, sha256) is None:
+    if kept(store, sha256) is None:
         files.write_atomic(_path(store, sha256), data)
     return sha256
 
@@ -81,21 +81,21 @@ def local_files(entry: Entry) -> list[Path]:
 
 
 def from_url(store: GitStore, url: str, pin: str | None) -> File:
-    data = _kept(store, pin)
+    data = kept(store, pin)
     name = unquote(PurePosixPath(urlsplit(url).path).name) or "patch"
     if data is None:
         from rocmforge import download
 
         with download.fetched(store.home, url, pin, limit=patchfile.MAX_BYTES) as (path, _):
             data = path.read_bytes()
-        _keep(store, data)
+        keep(store, data)
     return name, data, Origin(url=url)
 
 
 def from_repo(store: GitStore, repo: str, commit: str, path: str, pin: str | None, where: str | None) -> File:
     home = store.home
     full, sha256 = home.recall("repo-file", (commit, path), tuple[str, str]) or (commit, pin)
-    data = _kept(store, sha256) if len(full) == 40 else None
+    data = kept(store, sha256) if len(full) == 40 else None
     if data is None:
         full = store.obtain(commit, repo, where=where)
         size = store.git.maybe("cat-file", "-s", f"{full}:{path}")
@@ -105,7 +105,7 @@ def from_repo(store: GitStore, repo: str, commit: str, path: str, pin: str | Non
         if int(size) > patchfile.MAX_BYTES:
             raise InputError(f"{path} is over the limit of {patchfile.MAX_BYTES >> 20} MiB", where=where)
         data = store.git.run("cat-file", "blob", f"{full}:{path}").stdout
-        home.keep("repo-file", (commit, path), (full, _keep(store, data)))
+        home.keep("repo-file", (commit, path), (full, keep(store, data)))
     return PurePosixPath(path).name, _check(path, data, pin, where), Origin(repo=repo, commit=full, path=path)
 
 
@@ -142,13 +142,13 @@ def _range_mails(store: GitStore, base: str, tip: str, where: str | None) -> lis
 
 def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | None) -> list[File]:
     known = store.home.recall("range", (base, tip), tuple[str, str, list[tuple[str, str]]])
-    if known is None or any(_kept(store, sha256) is None for _, sha256 in known[2]):
+    if known is None or any(kept(store, sha256) is None for _, sha256 in known[2]):
         first, last = (store.obtain(commit, repo, where=where) for commit in (base, tip))
         if store.fork_point(last, repo, first, repo) != first:
             raise InputError(
                 f"{base[:12]} is not an ancestor of {tip[:12]}", "`rocmforge patch add` finds the base", where
             )
-        mails = [(name, _keep(store, mail)) for name, mail in _range_mails(store, first, last, where)]
+        mails = [(name, keep(store, mail)) for name, mail in _range_mails(store, first, last, where)]
         known = store.home.keep("range", (base, tip), (first, last, mails))
     origin = Origin(repo=repo, base=known[0], commit=known[1])
     return [(name, _path(store, sha256).read_bytes(), origin) for name, sha256 in known[2]]

@@ -94,7 +94,7 @@ def commits(store: GitStore, patched: Patched) -> list[str]:
     return [patched.commit, *made.split()]
 
 
-def _submodules(store: GitStore, tree: str, repo: str, mirrors: Sequence[Mirror]) -> Iterator[tuple[str, str, str]]:
+def submodules(store: GitStore, tree: str, repo: str, mirrors: Sequence[Mirror]) -> Iterator[tuple[str, str, str]]:
     """The path, URL and commit of each submodule, fetched."""
     rows = (row.split(None, 3) for row in store.git.names("ls-tree", "-r", tree) if row.startswith("160000"))
     links = {path: commit for _, _, commit, path in rows}
@@ -122,7 +122,7 @@ def export(
     with store.temporary() as folder:
         env = {"GIT_INDEX_FILE": str(index or folder / "index"), "GIT_WORK_TREE": str(into), "GIT_DIR": str(store.path)}
         store.git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree, env=env)
-    for path, url, commit in _submodules(store, tree, repo, mirrors):
+    for path, url, commit in submodules(store, tree, repo, mirrors):
         export(store, commit, into / path, url, mirrors)
 
 
@@ -134,6 +134,6 @@ def clone(store: GitStore, base: str, tip: str, into: Path, repo: str, mirrors: 
     git("fetch", "--quiet", f"--depth={depth}", "--", store.path, tip)
     git("checkout", "--quiet", "-B", "main", tip)
     git("remote", "add", "--", "upstream", repo)
-    for path, url, commit in _submodules(store, tip, repo, mirrors):
+    for path, url, commit in submodules(store, tip, repo, mirrors):
         clone(store, commit, commit, into / path, url, mirrors)
     return git

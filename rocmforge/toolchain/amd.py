@@ -57,7 +57,7 @@ def install(home: Home, archive: Archive) -> Path:
     try:
         with (
             home.report.step(f"download and unpack {public_url(archive.url)}") as step,
-            download.fetched(home, archive.url, pin, step=step) as (path, sha256),
+            download.fetched(home, archive.url, pin, step=step, resume=True) as (path, sha256),
             files.draft_folder(folder) as draft,
         ):
             try:

@@ -14,11 +14,12 @@ from packaging.version import Version
 from rocmforge import files, process
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
+from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
 from rocmforge.recipe import lookup, values
 from rocmforge.recipe.model import Recipe
 from rocmforge.store import Build, Store
-from rocmforge.toolchain import amd, debian, family, gpus, model
+from rocmforge.toolchain import amd, container, debian, family, gpus, model, sysroot
 from rocmforge.toolchain.model import Toolchain
 
 
@@ -37,7 +38,10 @@ class Choice:
         return self.archive.rccl if self.archive else self.toolchain.has_package("rccl")
 
 
-def _with_sdk(toolchain: Toolchain) -> Toolchain:
+def equipped(home: Home, recipe: Recipe, toolchain: Toolchain) -> Toolchain:
+    """With the sysroot or the Vulkan SDK that this recipe takes. The sysroot has no Vulkan."""
+    if "vulkan" not in recipe.backends:
+        return sysroot.paired(home, toolchain) if recipe.sysroot else toolchain
     sdk = os.environ.get("VULKAN_SDK")
     usable = sdk and not toolchain.root and Path(sdk, "bin/glslc").exists() and not toolchain.which("glslc")
     return msgspec.structs.replace(toolchain, vulkan_sdk=sdk) if usable else toolchain
@@ -53,6 +57,8 @@ def system() -> Toolchain:
 
 def _own(folder: Path) -> Toolchain | None:
     """A toolchain in the home: a Debian root, an unpacked archive, or a link that the user added."""
+    if (folder / container.MARKER).is_file():
+        return container.inspect(folder)
     if (folder / debian.PACKAGE_LIST).exists():
         return model.inspect(folder.name, Path("/usr"), folder)
     found = model.inspect(folder.name, folder.resolve())
@@ -84,6 +90,13 @@ def found(home: Home) -> list[Toolchain]:
     return list(unique.values())
 
 
+def offered(home: Home) -> list[Toolchain]:
+    """Those that may be chosen unasked: not a root or an image that only a manifest named."""
+    return [
+        toolchain for toolchain in found(home) if not toolchain.image and not toolchain.name.startswith(debian.SHARED)
+    ]
+
+
 def _debian(home: Home, name: str, spec: family.Debian, *, fresh: bool = False) -> Choice:
     for toolchain in () if fresh else found(home):
         if toolchain.root and toolchain.name.rpartition("-")[0] == name:
@@ -105,10 +118,10 @@ def _debian(home: Home, name: str, spec: family.Debian, *, fresh: bool = False) 
 
 
 def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str, ...], where: str | None) -> Choice:
-    here = found(home)
+    here = offered(home)
     matches = [toolchain for toolchain in here if wanted.contains(toolchain.version or "0", prereleases=True)]
     preferred = os.path.realpath(os.environ.get("ROCM_PATH") or os.devnull)
-    order = ("debian", "archive", "installed")
+    order = ("container", "debian", "archive", "installed")
     ranks = [
         (
             set(gfx) <= match.kernels(),
@@ -183,7 +196,7 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
         raise InputError(
             f"{recipe.name} needs ROCm {describe(allowed)}, not {toolchain.label}", fix, recipe.places.get("rocm")
         )
-    return Choice(_with_sdk(toolchain), choice.archive, choice.debian)
+    return Choice(equipped(home, recipe, toolchain), choice.archive, choice.debian)
 
 
 def by_name_or_version(home: Home, what: str, gfx: str | None, *, fresh: bool = False) -> Choice:
@@ -203,31 +216,63 @@ def present(home: Home, what: str) -> Toolchain:
     return toolchain
 
 
-def install(home: Home, choice: Choice) -> Toolchain:
-    """The chosen toolchain, downloaded if it has to be."""
+def _download(home: Home, choice: Choice) -> Toolchain:
     forecast = choice.toolchain
-    if forecast.present:
-        return forecast
     before = {toolchain.name for toolchain in found(home)}
     with home.lock(f"install-{forecast.name}", f"installing {forecast.name}"):
         home.cache.mkdir(parents=True, exist_ok=True)
         for toolchain in found(home):  # the process that we waited for may have done it
             if toolchain.name not in before and toolchain.name.startswith(forecast.name):
-                return _with_sdk(toolchain)
+                return toolchain
         files.need_space(home.data, debian.SIZE if choice.debian else amd.SIZE, forecast.label)
         if choice.debian:
             folder = debian.install(home, forecast.name, choice.debian)
         else:
             assert choice.archive
             folder = amd.install(home, choice.archive)
-    installed = _own(folder)
-    if not installed:
-        raise WorkError(f"{folder} holds no usable ROCm", f"rocmforge toolchain remove {folder.name}")
-    return _with_sdk(installed)
+    return _installed(folder)
 
 
-def add(home: Home, path: Path, name: str | None) -> Toolchain:
-    """Make an install in an unusual place known."""
+def install(home: Home, choice: Choice) -> Toolchain:
+    """The chosen toolchain, downloaded if it has to be."""
+    chosen = choice.toolchain
+    sysroot.install(home, chosen)
+    if chosen.present:
+        return chosen
+    equipment = {name: getattr(chosen, name) for name in ("sysroot", "gcc", "vulkan_sdk")}
+    return msgspec.structs.replace(_download(home, choice), **equipment)
+
+
+def is_same_root(toolchain: Toolchain, who: Identity) -> bool:
+    if toolchain.image or not toolchain.root:
+        return bool(who.image) and toolchain.image == who.image
+    return debian.packages(toolchain.root) == who.packages
+
+
+def same_root(home: Home, who: Identity) -> Toolchain:
+    """A manifest's image, or a root with exactly its packages. One made for a manifest is never chosen for a recipe."""
+    same = next((toolchain for toolchain in found(home) if is_same_root(toolchain, who)), None)
+    if same:
+        return same
+    if who.image:
+        return container.install(home, who.image)
+    with home.lock(f"install-{debian.SHARED}", "making a Debian root"):
+        return _installed(debian.install_exactly(home, who.packages, who.snapshot))
+
+
+def _installed(folder: Path) -> Toolchain:
+    if toolchain := _own(folder):
+        return toolchain
+    raise WorkError(f"{folder} holds no usable ROCm", f"rocmforge toolchain remove {folder.name}")
+
+
+def add(home: Home, what: str, name: str | None) -> Toolchain:
+    """Make an image, or an install in an unusual place, known."""
+    path = Path(what)
+    if not path.exists() and (":" in what or "@" in what):
+        return container.install(
+            home, what.removeprefix("docker://"), name and values.name(name, "toolchain name", None)
+        )
     toolchain = model.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
     link = home.data / "toolchains" / toolchain.name
     if toolchain.name in lookup.available(home, "toolchains") or os.path.lexists(link):
@@ -249,8 +294,8 @@ def remove(home: Home, name: str) -> None:
     if folder.is_symlink():
         return folder.unlink()
     store = Store(home)
-    places = {id: Build(store.builds / id).local for id in store.ids()}
-    if ids := [id for id, local in places.items() if str(folder) in (local.root, local.rocm)]:
+    used = {id: model.of(Build(store.builds / id).local.toolchain) for id in store.ids()}
+    if ids := [id for id, toolchain in used.items() if toolchain and str(folder) in (toolchain.root, toolchain.rocm)]:
         raise WorkError(
             f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(id[:12] for id in ids)}"
         )

@@ -7,9 +7,12 @@ runs, so this needs no privileges, and the same package list always gives the sa
 import os
 import re
 import shutil
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import msgspec
 
@@ -22,6 +25,7 @@ from rocmforge.toolchain.family import Debian
 
 BASE_PACKAGES = ("base-files", "bash", "dash", "coreutils", "sed", "grep", "libc-bin", "python3")
 SIZE = 6 << 30  # downloads and unpacked files together
+SHARED = "shared"  # names a root that was made for a manifest
 PACKAGE_LIST = "packages.json"
 
 
@@ -108,7 +112,31 @@ def _finish(root: Path) -> None:
         path.touch()
     (root / "usr/local").mkdir(exist_ok=True)
     for link, target in (("cc", "gcc"), ("c++", "g++")):
+        (root / "usr/bin" / link).unlink(missing_ok=True)
         (root / "usr/bin" / link).symlink_to(target)
+
+
+def _folder(home: Home, name: str, listed: Sequence[Package]) -> Path:
+    return home.data / "toolchains" / f"{name}-{files.digest(listed)[:12]}"
+
+
+def _unpack(home: Home, root: Path, listed: Sequence[Package], unpack: Callable[[Package, Path], object]) -> None:
+    with (
+        home.report.step("unpack the packages") as step,
+        files.draft_folder(root) as draft,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        # ROCm's few huge packages go first, so that no core waits for them at the end.
+        ordered = sorted(listed, key=lambda package: not package.name.startswith(("libroc", "librccl")))
+        for done, _ in enumerate(pool.map(lambda package: unpack(package, draft), ordered), 1):
+            step.advance(done, len(listed))
+        _finish(draft)
+        (draft / PACKAGE_LIST).write_bytes(files.pretty_json(listed))
+        os.sync()
+
+
+def _extract(archive: Path, root: Path) -> None:
+    process.run(["dpkg-deb", "--extract", archive, root])
 
 
 def install(home: Home, name: str, spec: Debian) -> Path:
@@ -116,21 +144,50 @@ def install(home: Home, name: str, spec: Debian) -> Path:
     state = home.cache / "apt" / name
     with home.report.step("resolve Debian's packages") as step:
         env = _configure(home, spec, state)
-        packages = _resolve(home, spec, env)
-        step.title += f": {len(packages)}"
-    root = home.data / "toolchains" / f"{name}-{files.digest(list(packages.values()))[:12]}"
+        archives = {package: state / "archives" / file for file, package in _resolve(home, spec, env).items()}
+        step.title += f": {len(archives)}"
+    root = _folder(home, name, list(archives))
     if not root.exists():
         _download(home, spec, env)
-        archives = sorted((state / "archives" / file for file in packages), key=lambda path: -path.stat().st_size)
-        with home.report.step("unpack them") as step, files.draft_folder(root) as draft, ThreadPoolExecutor(4) as pool:
-            jobs = pool.map(lambda archive: process.run(["dpkg-deb", "--extract", archive, draft]), archives)
-            for done, _ in enumerate(jobs, 1):
-                step.advance(done, len(archives))
-            _finish(draft)
-            (draft / PACKAGE_LIST).write_bytes(files.pretty_json(list(packages.values())))
-            os.sync()
+        _unpack(home, root, list(archives), lambda package, draft: _extract(archives[package], draft))
     files.remove_tree(state)
     return root
+
+
+def _snapshot_url(home: Home, snapshot: str | None) -> str | None:
+    """Debian's archive as it was. Newer apts know where that is."""
+    template = home.settings.debian_snapshot
+    if not template and shutil.which("apt-config"):
+        asked = process.run(["apt-config", "dump", "--format=%v%n", "Acquire::Snapshots::URI::Origin::Debian"])
+        template = process.text(asked.stdout).strip()
+    return template.replace("@SNAPSHOTID@", snapshot) if template and snapshot else None
+
+
+def install_exactly(home: Home, listed: Sequence[Package], snapshot: str | None) -> Path:
+    """Make a root from a manifest's list. Packages come from Debian's own archive, and are checked by hash."""
+    from rocmforge import download
+
+    bases = [base.rstrip("/") for base in (mirror(home), _snapshot_url(home, snapshot)) if base]
+
+    def unpack(package: Package, draft: Path) -> None:
+        for base in bases:
+            with (
+                suppress(download.NotFoundError),
+                download.fetched(home, f"{base}/{quote(package.path)}", package.sha256) as (path, _),
+            ):
+                return _extract(path, draft)
+        fix = "set `debian_mirror` and `debian_snapshot`, or compare with today's packages: --toolchain debian"
+        raise WorkError(f"cannot get {package.name} {package.version} from Debian's archive", fix)
+
+    root = _folder(home, SHARED, listed)
+    if not root.exists():
+        files.need_space(home.data, SIZE, "a Debian root")
+        _unpack(home, root, listed, unpack)
+    return root
+
+
+def made_at(root: str) -> str:
+    return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(Path(root, PACKAGE_LIST).stat().st_mtime))
 
 
 def packages(root: str) -> tuple[Package, ...]:

@@ -37,12 +37,19 @@ class Debian(Keys, frozen=True):
     overlay_sources: list[str] = []
 
 
+class Sysroot(Keys, frozen=True):
+    gcc: str
+    packages: dict[str, str]
+    files: dict[str, str]
+
+
 class Family(Keys, frozen=True):
     kind: Literal["rocm", "debian", "system"]
     format: int | None = None
     description: str = ""
     search: list[str] = []
     archives: Archives | None = None
+    sysroot: Sysroot | None = None
     debian: Debian | None = None
 
 

@@ -83,6 +83,9 @@ def _members(box: Sandbox, needs: Collection[str]) -> dict[str, list[str]]:
         "system headers": re.findall(r"(?m)^\.+ (/.*)$", listing),
         "system libraries": [_ask(box, cxx, f"-print-file-name={name}") for name in linked],
     }
+    if toolchain.sysroot:  # nothing of the host's then reaches the output, so other distributions get the same id
+        own = Path(toolchain.rocm or "").resolve()
+        parts = {"programs": [path for path in parts["programs"] if Path(path).resolve().is_relative_to(own)]}
     if "hip" in needs:
         folders = [f"{toolchain.rocm}/include/{name}" for name in _ROCM_FOLDERS]
         folders.append(_ask(box, cxx, "-print-resource-dir") + "/include")
@@ -109,18 +112,33 @@ def _measure(box: Sandbox, needs: Collection[str]) -> _Known:
         raise WorkError(
             f"{toolchain.cxx} does not start: {process.complaint(result)}", "reinstall it, or pick another toolchain"
         )
-    packages = debian.packages(toolchain.root) if toolchain.root else ()
+    packages = debian.packages(toolchain.root) if toolchain.root and not toolchain.image else ()
     members = {} if toolchain.root else _members(box, needs)
     watched = {path for paths in members.values() for path in paths}
     # A newly installed GCC changes which C++ library clang picks, without touching any of these files.
     watched |= {str(path) for path in Path("/usr/lib/gcc").glob("*")} if members else set()
     stamps = {path: _stamp(path) for path in watched}
-    parts = {part: _hash(paths) for part, paths in members.items()} or {"packages": files.digest(packages)}
+    parts = {part: _hash(paths) for part, paths in members.items()}
+    parts |= {"packages": files.digest(packages)} if packages else {}
+    parts |= {"image": toolchain.image.rpartition(":")[2]} if toolchain.image else {}
+    parts |= {"sysroot": Path(toolchain.sysroot).name} if toolchain.sysroot else {}
+    snapshot = debian.made_at(toolchain.root) if toolchain.root and packages else None
     # The name of an installed one is a folder's, which may be the user's own.
-    name = "installed" if toolchain.kind == "installed" else toolchain.name
+    name = toolchain.kind if toolchain.kind in ("installed", "container") else toolchain.name
     compiler = process.text(result.stdout).splitlines()[0]
     return _Known(
-        Identity(name, toolchain.kind, toolchain.version, compiler, files.digest(parts), parts, packages), stamps
+        Identity(
+            name,
+            toolchain.kind,
+            toolchain.version,
+            compiler,
+            files.digest(parts),
+            parts,
+            packages,
+            snapshot,
+            toolchain.image,
+        ),
+        stamps,
     )
 
 
@@ -135,7 +153,13 @@ def identify(home: Home, toolchain: Toolchain, needs: Collection[str]) -> Identi
 
 
 def check_targets(
-    home: Home, toolchain: Toolchain, identity: Identity, gfx: tuple[str, ...], flags: list[str], where: str | None
+    home: Home,
+    toolchain: Toolchain,
+    identity: Identity,
+    gfx: tuple[str, ...],
+    flags: list[str],
+    where: str | None,
+    isolated: bool,
 ) -> None:
     """Fail unless the toolchain compiles a kernel for each target, and its rocBLAS can serve it."""
 
@@ -146,6 +170,7 @@ def check_targets(
             *flags,
             f"--offload-arch={target}",
             "--offload-device-only",
+            "--no-gpu-bundle-output",
             "-xhip",
             "-c",
             "-",
@@ -153,7 +178,7 @@ def check_targets(
             "probe.o",
         ]
         with TemporaryDirectory() as folder:
-            result = Sandbox(toolchain, Path(folder)).run(argv, input=source)
+            result = Sandbox(toolchain, Path(folder), isolated=isolated).run(argv, input=source)
         said = process.text(result.stderr)
         if re.search("invalid target ID|unsupported HIP gpu|cannot find ROCm device library for", said):
             raise InputError(

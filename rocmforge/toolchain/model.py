@@ -3,13 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from packaging.version import Version
 
 from rocmforge.errors import InputError
 
+TARGET = re.compile(r"gfx[0-9a-f]{3,4}(?![0-9A-Za-z])")
 _CLANGS = (
     "lib/llvm/bin/clang++",
     "llvm/bin/clang++",
@@ -27,7 +28,7 @@ class Toolchain(msgspec.Struct, frozen=True):
     """All paths but `root` are as the compiler sees them."""
 
     name: str
-    kind: Literal["installed", "archive", "debian"]
+    kind: Literal["installed", "archive", "debian", "container"]
     cc: str
     cxx: str
     version: str | None = None  # ROCm's release
@@ -35,10 +36,16 @@ class Toolchain(msgspec.Struct, frozen=True):
     bitcode: str | None = None
     vulkan_sdk: str | None = None
     root: str | None = None  # the folder that stands for /, where there is one
+    image: str | None = None
+    sysroot: str | None = None
+    gcc: str | None = None  # the C++ library's folder in the sysroot
     present: bool = True  # if not, the rest is a forecast
 
     def on_host(self, path: str) -> Path:
         return Path(f"{self.root or ''}{path}")
+
+    def inside(self, path: Path) -> str:
+        return str(path).removeprefix(self.root or "")
 
     @property
     def label(self) -> str:
@@ -76,7 +83,12 @@ class Toolchain(msgspec.Struct, frozen=True):
         folders = self.in_rocm("rocblas/library") + self.in_rocm("rocblas/*/library")
         paths = [path for folder in folders for path in folder.rglob("TensileLibrary*")]
         paths += self.on_host(f"{self.rocm}/.kpack").glob("blas_lib_*")
-        return {target for path in paths for target in re.findall(r"gfx[0-9a-f]{3,4}(?![0-9A-Za-z])", path.name)}
+        return {target for path in paths for target in TARGET.findall(path.name)}
+
+
+def of(stored: dict[str, Any] | None) -> Toolchain | None:
+    """The toolchain that a build runs on, if it has not brought its own runtime."""
+    return msgspec.convert(stored, Toolchain) if stored else None
 
 
 def _numbers(path: Path) -> list[int]:
@@ -103,7 +115,7 @@ def _release(toolchain: Toolchain) -> str | None:
 def inspect(name: str, rocm: Path, root: Path | None = None) -> Toolchain | None:
     """The ROCm install in a folder, in any known layout."""
     folder = Path(f"{root or ''}{rocm}")
-    if not _newest(folder, _CLANGS) and (folder / "core").is_dir():
+    if not root and not _newest(folder, _CLANGS) and (folder / "core").is_dir():
         return inspect(name, (folder / "core").resolve())
 
     def seen(path: Path) -> str:

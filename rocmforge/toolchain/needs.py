@@ -3,10 +3,9 @@
 import shutil
 from collections.abc import Collection
 
-from rocmforge import process
 from rocmforge.errors import WorkError
 from rocmforge.home import Home, knowledge
-from rocmforge.toolchain import debian
+from rocmforge.toolchain import debian, sandbox
 from rocmforge.toolchain.catalog import Choice
 from rocmforge.toolchain.model import Toolchain
 
@@ -31,6 +30,8 @@ def _has(toolchain: Toolchain, need: str) -> bool:
         return not toolchain.present or toolchain.has_package(need)
     if need == "compiler" and toolchain.present and not toolchain.on_host(toolchain.cxx).exists():
         return False
+    if need in ("compiler", "openssl") and toolchain.sysroot:
+        return True
     if need in _HEADERS:
         prefixes = filter(None, ("/usr", toolchain.rocm, toolchain.vulkan_sdk))
         found = any(any(toolchain.on_host(f"{prefix}/include").glob(_HEADERS[need])) for prefix in prefixes)
@@ -45,11 +46,10 @@ def _has(toolchain: Toolchain, need: str) -> bool:
 
 def missing(home: Home, choice: Choice, needs: Collection[str]) -> list[str]:
     lacks = {"git": not shutil.which("git")}
-    if choice.toolchain.root:
+    if choice.toolchain.kind == "debian":
         lacks["bubblewrap"] = not shutil.which("bwrap")
     if choice.debian:
-        trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-        lacks["namespaces"] = not lacks["bubblewrap"] and bool(process.run(trial, check=False).returncode)
+        lacks["namespaces"] = not lacks["bubblewrap"] and not sandbox.bubblewrap_works()
         lacks |= debian.missing(home)
     else:
         lacks |= {need: not _has(choice.toolchain, need) for need in needs}

@@ -1,0 +1,1 @@
+"""Sharing builds: verify, diff, reproduce, pack, install, sign and export."""

@@ -1,0 +1,132 @@
+"""A bundle: one tar file under zstd, the same every time, with a hash of all its bytes at the end."""
+
+import hashlib
+import io
+import os
+import re
+import struct
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+import msgspec
+import zstandard
+
+from rocmforge import download, files, manifest
+from rocmforge.errors import InputError, WorkError
+from rocmforge.home import Home
+from rocmforge.manifest import Manifest, Output
+from rocmforge.share import diff
+from rocmforge.store import Store
+
+FORMAT = 1
+INDEX = "bundle.json"
+LEVEL = 3
+MAX_UNPACKED = 32 << 30
+_TRAILER = struct.pack("<II", 0x184D2A50, 32)  # starts a frame that zstd skips
+_EPOCH = 315532800
+
+Content = Path | bytes
+
+
+class Index(msgspec.Struct, forbid_unknown_fields=True):
+    """What a bundle holds beyond its manifest's outputs, and what it needs of a machine."""
+
+    format: int
+    glibc: str | None = None
+    runtime: bool = False
+    env: dict[str, str] = {}
+    extras: list[Output] = []
+
+
+class _Hashing:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.hasher = file, hashlib.sha256()
+
+    def write(self, data: bytes) -> int:
+        self.hasher.update(data)
+        return self.file.write(data)
+
+
+def _mode(content: Content) -> int:
+    return (
+        0o755
+        if (content.startswith(b"#!") if isinstance(content, bytes) else content.stat().st_mode & 0o100)
+        else 0o644
+    )
+
+
+def listed(name: str, content: Content) -> Output:
+    """An extra file as it will be once unpacked. Links are followed."""
+    if isinstance(content, bytes):
+        return Output(name, files.sha256(content), len(content), f"{_mode(content):o}")
+    return Output(name, files.file_sha256(content), content.stat().st_size, f"{_mode(content):o}")
+
+
+def write(path: Path, top: str, members: dict[str, Content | str]) -> None:
+    """A member is a file, its content, or as text the target of a link."""
+    compressor = zstandard.ZstdCompressor(LEVEL, threads=min(4, os.cpu_count() or 1))
+    with files.draft_file(path) as file:
+        sink = _Hashing(file)
+        with (
+            compressor.stream_writer(cast(IO[bytes], sink), closefd=False) as packed,
+            tarfile.TarFile(
+                fileobj=cast(IO[bytes], packed), mode="w", format=tarfile.GNU_FORMAT, copybufsize=1 << 20
+            ) as tar,
+        ):
+            for name, content in members.items():
+                member = tarfile.TarInfo(f"{top}/{name}")
+                member.mtime = _EPOCH
+                if isinstance(content, str):
+                    member.type, member.linkname = tarfile.SYMTYPE, content
+                    tar.addfile(member)
+                    continue
+                with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source:
+                    member.mode, member.size = _mode(content), source.seek(0, os.SEEK_END)
+                    source.seek(0)
+                    tar.addfile(member, source)
+        file.write(_TRAILER + sink.hasher.digest())
+
+
+def _check_seal(path: Path) -> None:
+    hasher = hashlib.sha256()
+    left = path.stat().st_size - len(_TRAILER) - hasher.digest_size
+    with path.open("rb") as file:
+        while left > 0:
+            hasher.update(chunk := file.read(min(left, 1 << 20)))
+            left -= len(chunk) or left
+        if file.read() != _TRAILER + hasher.digest():
+            raise WorkError("this is not a whole, undamaged bundle", "download it again")
+
+
+@contextmanager
+def opened(home: Home, path: Path) -> Iterator[tuple[Path, Manifest, Index]]:
+    """A bundle unpacked in a scratch folder, with every file checked."""
+    _check_seal(path)
+    with Store(home).scratch() as work, path.open("rb") as file:
+        folder = work / "bundle"
+        folder.mkdir()
+        download.unpack_zstd(file, folder, lambda name: re.sub(r"^rocmforge-\w+/", "", name), MAX_UNPACKED)
+        index = manifest.decode(folder / INDEX, Index, FORMAT, "bundle index")
+        made = manifest.read(folder / manifest.LOCATION)
+        own = (folder / INDEX, folder / manifest.LOCATION)
+        wrong = [
+            extra.path
+            for extra in index.extras
+            if not re.fullmatch(r"run|(runtime|root|sources|licenses|\.kpack)/.+", extra.path)
+        ]
+        found = diff.on_disk(
+            folder, [*made.outputs, *index.extras], [path for path in files.walk(folder) if path not in own]
+        )
+        if found or wrong:
+            names = ", ".join([*wrong, *(f"{difference.name} ({difference.kind})" for difference in found)][:5])
+            raise WorkError(f"the bundle does not match its manifest: {names}", "ask for another copy")
+        yield folder, made, index
+
+
+def need_file(path: Path) -> Path:
+    if not path.is_file():
+        raise InputError(f"there is no file at {path}", "check the path")
+    return path

@@ -1,0 +1,106 @@
+"""Puts a bundle's build in the store, if it can run on this machine."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from packaging.version import InvalidVersion, Version
+
+from rocmforge import download, files
+from rocmforge.build import cpu, result
+from rocmforge.errors import InputError, WorkError
+from rocmforge.home import Home
+from rocmforge.manifest import Manifest
+from rocmforge.share import bundle, pack
+from rocmforge.store import Build, Local, Request, Store
+from rocmforge.toolchain import catalog, gpus, sandbox
+from rocmforge.toolchain.model import Toolchain
+
+
+@contextmanager
+def located(home: Home, what: str) -> Iterator[tuple[Path, bytes | None]]:
+    """A file or a URL as a file, and the signature that lies beside it."""
+    if not re.match(r"https?://", what):
+        beside = Path(f"{what}.sig")
+        yield bundle.need_file(Path(what)), files.read_limited(beside, 1 << 20) if beside.exists() else None
+        return
+    url, _, pin = what.partition("#sha256=")
+    try:
+        with download.fetched(home, f"{url}.sig", None, limit=1 << 20) as (path, _):
+            signature = path.read_bytes()
+    except download.NotFoundError:
+        signature = None
+    with (
+        home.report.step("download the bundle") as step,
+        download.fetched(home, url, pin or None, step=step) as (path, _),
+    ):
+        yield path, signature
+
+
+def _toolchain(home: Home, made: Manifest) -> Toolchain | None:
+    """Where a build without its runtime finds its libraries."""
+    who = made.plan.toolchain
+    if not who.version:
+        return None
+    for toolchain in catalog.found(home):
+        if who.packages or who.image:
+            fits = catalog.is_same_root(toolchain, who)
+        else:
+            fits = not toolchain.root and (toolchain.version or "").split(".")[:2] == who.version.split(".")[:2]
+        if fits:
+            return toolchain
+    fix = "ask for a bundle made with --with-runtime, or get its toolchain with `rocmforge reproduce`"
+    raise WorkError(
+        f"this build needs the ROCm {who.version} that it was made with ({who.name}), which is not here", fix
+    )
+
+
+def _check_machine(home: Home, made: Manifest, index: bundle.Index, rooted: bool) -> None:
+    plan = made.plan
+    problems = []
+    here = (os.confstr("CS_GNU_LIBC_VERSION") or "glibc 0").split()[1]
+    try:
+        if index.glibc and not rooted and Version(index.glibc) > Version(here):
+            problems.append(f"it needs glibc {index.glibc}, and this machine has {here}")
+    except InvalidVersion as error:
+        raise InputError(f"the bundle asks for glibc {index.glibc!r}", "ask for another copy") from error
+    if rooted and not plan.toolchain.image and not sandbox.bubblewrap_works():
+        problems.append("it runs under bubblewrap, which does not work here")
+    if lacking := [name for name in plan.cpu if name not in cpu.native()]:
+        problems.append(f"it needs {', '.join(lacking)}, which this CPU lacks")
+    present = [gpus.override(os.environ) or target for target in gpus.detect()]
+    if plan.gfx and present and not set(plan.gfx) & set(present):
+        problems.append(f"it is for {', '.join(plan.gfx)}, and this machine has {', '.join(present)}")
+    elif plan.gfx and not present:
+        home.report.warn(f"no AMD GPU was found to check {', '.join(plan.gfx)} against")
+    if problems:
+        fix = "build it for this machine: rocmforge new NAME --from-manifest FILE"
+        raise WorkError("\n".join(["this build cannot run here:", *problems]), fix)
+
+
+def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]], None]) -> Build:
+    """The recipe's name points to the build, unless that name has a build already."""
+    store = Store(home)
+    with bundle.opened(home, path) as (folder, made, index):
+        toolchain = None if index.runtime else _toolchain(home, made)
+        _check_machine(home, made, index, (folder / "root").exists() or bool(toolchain and toolchain.root))
+        env = pack.shareable(index.env)
+        confirm(made, env)
+        files.remove_tree(folder / "sources")
+        if toolchain:
+            result.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
+        extras = tuple(extra for extra in index.extras if not extra.path.startswith("sources/"))
+        local = Local(msgspec.to_builtins(toolchain), env, installed=True, extras=extras)
+        (folder / "local.json").write_bytes(msgspec.json.encode(local))
+        with home.lease(made.id), home.lock(f"build-{made.id}", "making this build"):
+            build = store.get(made.id) or store.add(folder, made.id)
+            if build.manifest.outputs != made.outputs:
+                raise WorkError(
+                    f"the store has build {made.id[:12]} with other bytes, and keeps it", "see `rocmforge diff`"
+                )
+            if made.recipe not in store.references():
+                store.point(made.recipe, made.id, env, Request())
+    return build
