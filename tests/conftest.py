@@ -3,6 +3,7 @@ from pathlib import Path
 
 import platformdirs
 import pytest
+import standin
 from helpers import MINI, Cli, Repo, Server, write
 from packaging.specifiers import SpecifierSet
 
@@ -28,6 +29,18 @@ def debian():
 @pytest.fixture(scope="session")
 def forky():
     return _installed("debian-forky")
+
+
+@pytest.fixture(scope="session")
+def amd_archive(debian, tmp_path_factory):
+    return standin.amd_archive(debian, tmp_path_factory.mktemp("amd"))
+
+
+@pytest.fixture
+def amd_mirror(amd_archive, server, monkeypatch):
+    server.files["/therock-dist-linux-gfx120X-all-7.14.0.tar.gz"] = amd_archive
+    monkeypatch.setenv("ROCMFORGE_AMD_MIRROR", server.url)
+    return server
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from helpers import write
 
+from rocmforge.build import result
 from rocmforge.toolchain import sandbox
 
 PACKAGES = ("hip", "hip-lang", "amd_comgr", "hsa-runtime64", "hipblas", "hipblas-common", "rocblas", "rccl")
@@ -25,6 +26,11 @@ def amd_archive(debian, root):
     (root / "lib/llvm/bin").mkdir(parents=True)
     for name in ("clang", "clang++", "lld", "ld.lld", "clang-offload-bundler", "llvm-ar", "llvm-ranlib"):
         shutil.copy(llvm / "bin" / name, root / "lib/llvm/bin", follow_symlinks=False)
+    # Like AMD's, this compiler brings every library that it loads, but for the C and C++ ones.
+    loaded = result.libraries(sandbox.Sandbox(debian, root), [debian.cxx, debian.cxx.replace("clang++", "lld")])
+    for name, path in loaded.items():
+        if not re.match(r"/|lib(c|m|gcc_s|stdc\+\+)\.so", name):
+            write(root / "lib/llvm/lib" / name, debian.on_host(path).read_bytes())
     [resources] = (path for path in llvm.glob("lib/clang/*") if not path.is_symlink())
     shutil.copytree(resources / "include", root / f"lib/llvm/lib/clang/{resources.name}/include")
     shutil.copytree(debian.on_host(debian.bitcode), root / "lib/llvm/amdgcn/bitcode")
@@ -59,8 +65,8 @@ def amd_archive(debian, root):
     return packed.getvalue()
 
 
-def inside(debian, folder):
-    """The command that runs rocmforge in the root, on this machine's Python and git."""
+def inside(debian, folder, *options):
+    """The command that runs rocmforge in a root, on this machine's Python and git. `options` are bubblewrap's."""
 
     def moved(path):
         path = Path(path).resolve()
@@ -82,4 +88,5 @@ def inside(debian, folder):
         (folder / "bin" / name).symlink_to(target)
     enter = sandbox.for_user(debian.root)
     enter[1:1] = ["--ro-bind", "/usr", "/host/usr", "--setenv", "PATH", f"{folder}/bin:/usr/bin"]
+    enter[-3:-3] = options
     return [*enter, str(folder / "bin/python"), "-m", "rocmforge"]

@@ -3,18 +3,20 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import pytest
 import standin
 from helpers import CHECKOUT, Cli, Repo, write
 
 
-def test_rdna_boosts_on_a_downloaded_rocm(project, mini, debian, server, tmp_path, monkeypatch):
-    server.files["/therock-dist-linux-gfx120X-all-7.14.0.tar.gz"] = standin.amd_archive(debian, tmp_path / "amd")
+def test_rdna_boosts_on_a_downloaded_rocm(project, mini, debian, forky, amd_mirror, tmp_path, monkeypatch):
+    server = amd_mirror
     server.cut = 1
-    monkeypatch.setenv("ROCMFORGE_AMD_MIRROR", server.url)
     home = tmp_path / "a home"
     monkeypatch.setenv("ROCMFORGE_HOME", str(home))
     fork = mini.clone(tmp_path / "fork")
@@ -46,10 +48,61 @@ tree: """
     assert ran.stdout == "hello 105\n" and "runtime/libamdhip64.so.7\n" in ran.stderr.replace("\n\n", "\n")
     assert cli("run", "rdna-boosts", "--", "llama-cli", "--env", "LLAMA_ARG_CACHE_TYPE_K").stdout == "bf16\n"
 
+    # Another release of Debian, with its GCC and C headers hidden, as an ordinary user. No root holds bubblewrap.
+    hidden = [word for path in ("/usr/include", "/usr/lib/gcc", "/usr/libexec/gcc") for word in ("--tmpfs", path)]
+    user = ["--unshare-user", "--uid", "1234", "--gid", "1234"]
+    other = Cli(project, standin.inside(forky, tmp_path / "other python", *hidden, *user))
+    again = other("reproduce", built["manifest"], "--yes", "--json", env={"ROCMFORGE_HOME": tmp_path / "elsewhere"})
+    assert (json.loads(again.stdout)["verdict"], json.loads(again.stdout)["id"]) == ("identical", built["id"])
+    assert "can see your files" in again.stderr
+
+    cli("pack", "rdna-boosts", "--with-runtime", "-o", "all.tar.zst")
+    bare = {"ROCMFORGE_HOME": tmp_path / "no rocm"}
+    installed = Path(cli.json("install", "all.tar.zst", "--yes", env=bare)["path"])
+    assert (installed / "runtime/rocblas/library/TensileLibrary_lazy_gfx1201.dat").stat().st_size
+    assert not (installed / "runtime/libamdhip64.so.7").is_symlink()
+    assert cli("run", "rdna-boosts", "--", "llama-cli", env=bare).stdout == "hello 105\n"
+
     server.files.clear()
     assert cli.json("build", "rdna-boosts", "--rocm", "7.14")["reused"]
-    assert "same bytes" in cli("build", "rdna-boosts", "--rocm", "7.14", "--no-cache").stderr
+    header = home / "toolchains/rocm-7.14.0-gfx120X-all/include/hip/hip_runtime.h"
+    header.write_text(header.read_text() + "\n")
+    assert [item["name"] for item in cli.json("verify", "rdna-boosts", status=1)["differences"]] == ["ROCm headers"]
     assert "1 builds run on" in cli.error("toolchain", "remove", "rocm-7.14.0-gfx120X-all", status=1)
+
+
+def test_an_image_as_the_toolchain(cli, mini, recipe, forky, tmp_path, monkeypatch, request):
+    run = tempfile.mkdtemp()  # podman takes at most 50 characters here
+    request.addfinalizer(lambda: shutil.rmtree(run, ignore_errors=True))
+    # Small limits and runc let podman start where it is itself in a container.
+    settings = '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]\n[engine]\nruntime = "runc"\n'
+    storage = f'[storage]\ndriver = "overlay"\ngraphroot = "{tmp_path}/images"\nrunroot = "{run}"\n'
+    monkeypatch.setenv("CONTAINERS_CONF", str(write(tmp_path / "containers.conf", settings)))
+    monkeypatch.setenv("CONTAINERS_STORAGE_CONF", str(write(tmp_path / "storage.conf", storage)))
+    unused = (
+        "librocsolver*",
+        "librocsparse*",
+        "TensileLibrary_Type*",
+        "*.hsaco",
+        "libclang_rt.*san*",
+        "libLLVM*.a",
+        "doc",
+    )
+    tar = ["tar", "-C", forky.root, "-c", *(f"--exclude={pattern}" for pattern in unused), "."]
+    with subprocess.Popen(tar, stdout=subprocess.PIPE) as packing:
+        subprocess.run(["podman", "import", "-", "rocm"], stdin=packing.stdout, capture_output=True)
+    if subprocess.run(["podman", "run", "--rm", "--network=none", "rocm", "true"], capture_output=True).returncode:
+        pytest.skip("podman cannot run containers on this machine")
+    digest = subprocess.check_output(["podman", "images", "--format={{.Digest}}"], text=True).strip()
+
+    assert "not pinned by digest" in cli.error("toolchain", "add", "localhost/rocm:latest")
+    assert cli.json("toolchain", "add", f"localhost/rocm@{digest}", "--name", "boxed")["kind"] == "container"
+    recipe(mini, "toolchain: boxed\ngfx: gfx1100\nbinaries: llama-cli\nenv: {GGML_X: y}\n")
+    made = cli.json("show", cli.json("build", "mine")["id"])
+    assert (made["plan"]["toolchain"]["image"], made["observed"]["cache"]["plain"]) == (f"localhost/rocm@{digest}", 0)
+    assert cli("run", "mine", "--", "llama-cli", "--env", "GGML_X").stdout == "y\n"
+    assert cli.json("reproduce", "mine", "--yes")["identical"]
+    subprocess.run(["podman", "rmi", "--all"], capture_output=True, check=True)
 
 
 def test_it_builds_when_installed_from_a_wheel_or_a_git_url(project, mini, recipe, tmp_path):

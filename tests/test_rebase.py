@@ -261,14 +261,12 @@ def test_a_kill_at_any_write_leaves_all_old_or_all_new(stack, store, home):
     def killed_at(count):
         if (child := os.fork()) == 0:
             calls = iter(range(10_000))
+
+            def deadly(real):
+                return lambda *args, **named: os.kill(os.getpid(), 9) if next(calls) == count else real(*args, **named)
+
             for name in ("replace", "unlink", "fsync"):
-                setattr(
-                    os,
-                    name,
-                    lambda *a, real=getattr(os, name), **k: (
-                        os.kill(os.getpid(), 9) if next(calls) == count else real(*a, **k)
-                    ),
-                )
+                setattr(os, name, deadly(getattr(os, name)))
             try:
                 save.save(home, recipe, outcome.old, outcome.revision)
             finally:

@@ -125,7 +125,18 @@ def test_damaged_recipes_give_input_errors_only(home, project):
 
 
 def test_shipped_files_check_and_match_the_schema(cli):
-    names = "beellama bf16-kv cpu gen-speed rdna-boosts rdna4-matmul rdna4-tunables strix-halo upstream vulkan".split()
+    names = [
+        "beellama",
+        "bf16-kv",
+        "cpu",
+        "gen-speed",
+        "rdna-boosts",
+        "rdna4-matmul",
+        "rdna4-tunables",
+        "strix-halo",
+        "upstream",
+        "vulkan",
+    ]
     assert [item["name"] for item in cli.json("recipes")] == names == [item["name"] for item in cli.json("check")]
     for kind, folder in (("recipe", "recipes"), ("stack", "patches")):
         schema = json.loads(cli("schema", kind).stdout)
@@ -164,7 +175,7 @@ def test_gpu_names(given, targets):
 
 FORUM = """\
 $ export ROCM=/opt/rocm-7.14; ARCHS=gfx1200,gfx1201
-HIPCXX="$(hipconfig -l)/clang" HIP_PATH="$(hipconfig -R)" ROCM_PATH=$ROCM \\ 
+HIPCXX="$(hipconfig -l)/clang" HIP_PATH="$(hipconfig -R)" ROCM_PATH=$ROCM \\\x20
   cmake -S . -B build -G Ninja \\
     -DLLAMA_HIPBLAS=ON -D GGML_HIP_GRAPHS:BOOL=ON -DGGML_HIP_RCCL=1 \\
     -DGPU_TARGETS="${ARCHS}" -DCMAKE_C_COMPILER=$ROCM/lib/llvm/bin/clang \\

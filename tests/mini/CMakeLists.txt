@@ -36,6 +36,9 @@ endif()
 
 if (GGML_VULKAN)
     find_package(Vulkan COMPONENTS glslc REQUIRED)
+    include(ExternalProject)
+    ExternalProject_Add(generator SOURCE_DIR ${CMAKE_SOURCE_DIR}/ggml/generator INSTALL_COMMAND "")
+    add_dependencies(ggml generator)
     add_custom_command(
         OUTPUT bin/add.spv
         COMMAND ${Vulkan_GLSLC_EXECUTABLE} -fshader-stage=compute -O ${CMAKE_SOURCE_DIR}/ggml/src/add.comp -o bin/add.spv)
