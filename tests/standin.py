@@ -24,7 +24,16 @@ def amd_archive(debian, root):
     llvm, libraries = debian.on_host(debian.cxx).parents[1], usr / "lib/x86_64-linux-gnu"
     write(root / ".info/version", "7.14.0\n")
     (root / "lib/llvm/bin").mkdir(parents=True)
-    for name in ("clang", "clang++", "lld", "ld.lld", "clang-offload-bundler", "llvm-ar", "llvm-ranlib"):
+    for name in (
+        "clang",
+        "clang++",
+        "lld",
+        "ld.lld",
+        "clang-offload-bundler",
+        "llvm-ar",
+        "llvm-ranlib",
+        "llvm-objcopy",
+    ):
         shutil.copy(llvm / "bin" / name, root / "lib/llvm/bin", follow_symlinks=False)
     # Like AMD's, this compiler brings every library that it loads, but for the C and C++ ones.
     loaded = result.libraries(sandbox.Sandbox(debian, root), [debian.cxx, debian.cxx.replace("clang++", "lld")])
@@ -49,13 +58,13 @@ def amd_archive(debian, root):
         write(root / "lib/rocblas/library" / path.name, path.read_bytes())
     for path in (path for name in PACKAGES for path in (libraries / "cmake" / name).glob("*.cmake")):
         text = path.read_text().replace("lib/x86_64-linux-gnu", "lib").replace("../../../../", "../../../")
-        step = 'get_filename_component(_IMPORT_PREFIX "${_IMPORT_PREFIX}" PATH)\n'
+        step = r'get_filename_component\((\w+_PREFIX) "\$\{\1\}" PATH\)\n'  # the files are one folder less deep
         text = re.sub(
             r'set\(_IMPORT_PREFIX "/usr"\)',
             'get_filename_component(_IMPORT_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)',
             text,
         )
-        write(root / "lib" / path.relative_to(libraries), text.replace(step, "", 1))
+        write(root / "lib" / path.relative_to(libraries), re.sub(step, "", text, count=1))
     for name in ("hipcc", "hipconfig"):
         write(root / "bin" / name, (usr / "bin" / name).read_bytes()).chmod(0o755)
     packed = io.BytesIO()

@@ -77,6 +77,7 @@ def test_an_image_as_the_toolchain(cli, mini, recipe, forky, tmp_path, monkeypat
     # Small limits and runc let podman start where it is itself in a container.
     settings = '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]\n[engine]\nruntime = "runc"\n'
     storage = f'[storage]\ndriver = "overlay"\ngraphroot = "{tmp_path}/images"\nrunroot = "{run}"\n'
+    storage += '[storage.options.overlay]\nskip_mount_home = "true"\n'
     monkeypatch.setenv("CONTAINERS_CONF", str(write(tmp_path / "containers.conf", settings)))
     monkeypatch.setenv("CONTAINERS_STORAGE_CONF", str(write(tmp_path / "storage.conf", storage)))
     unused = (

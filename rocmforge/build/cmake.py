@@ -59,20 +59,22 @@ def _for_shell(flags: list[str]) -> str:
     return " ".join(re.sub(r"\$\{\w+\}(/(?==))?", r'"\g<0>"', flag) for flag in flags)
 
 
-def _in_sysroot() -> dict[str, str]:
+def _in_sysroot(linking: str) -> dict[str, str]:
     """Keeps CMake from finding the host's libraries."""
     return {
         "CMAKE_FIND_ROOT_PATH": "${sysroot};${rocm}",
         **{f"CMAKE_FIND_ROOT_PATH_MODE_{kind}": "ONLY" for kind in ("INCLUDE", "LIBRARY")},
         "OPENSSL_ROOT_DIR": "${sysroot}/usr",
         "CMAKE_DISABLE_FIND_PACKAGE_PkgConfig": "ON",
+        # CMake links a program to identify the HIP compiler, and leaves the linker's flags out of that.
+        "CMAKE_HIP_COMPILER_ID_TEST_FLAGS_FIRST": f"-v {linking}",
     }
 
 
 def _hip(toolchain: Toolchain, gfx: tuple[str, ...], maps: list[str]) -> dict[str, str]:
     return {
         **dict.fromkeys(("GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"), ";".join(gfx)),
-        "HIP_PLATFORM": "amd",
+        **dict.fromkeys(("HIP_PLATFORM", "CMAKE_HIP_PLATFORM"), "amd"),  # else any hipconfig on the PATH is asked
         "CMAKE_PREFIX_PATH": "${rocm}",
         "CMAKE_HIP_COMPILER": "${cxx}",
         "CMAKE_HIP_COMPILER_ROCM_ROOT": "${rocm}",
@@ -92,6 +94,8 @@ def options(
     common = _for_shell([*maps, *_sysroot_flags(toolchain)])
     # ROCm's own libraries may name symbols that the sysroot's are too old for. The loader has newer ones.
     linking = _LLD + " -Wl,--allow-shlib-undefined" * bool(toolchain.sysroot)
+    # The older tag, RPATH, also serves ROCm's libraries that name no folder themselves, so none comes from /usr.
+    linking += " -Wl,--disable-new-dtags" * toolchain.private
     switches = {
         "GGML_HIP": hip,
         "GGML_VULKAN": "vulkan" in recipe.backends,
@@ -111,7 +115,7 @@ def options(
         "CMAKE_CXX_FLAGS": common,
         "CMAKE_INSTALL_RPATH": literal(";".join(RUNPATH)),
         **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "SHARED", "MODULE") if toolchain.rocm},
-        **(_in_sysroot() if toolchain.sysroot else {}),
+        **(_in_sysroot(linking) if toolchain.sysroot else {}),
         **(_hip(toolchain, gfx, maps) if hip else {}),
         **{name: "ON" if on else "OFF" for name, on in switches.items()},
     }

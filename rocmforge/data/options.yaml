@@ -6,7 +6,7 @@ owned:
   (LLAMA_BUILD|LLAMA_USE_PREBUILT)_(WEB)?UI: "set `ui:`"
   LLAMA_BUILD_NUMBER: "set `source.build:`"
   LLAMA_BUILD_COMMIT: "it is `source.commit`"
-  ? CMAKE_(C|CXX|HIP|ASM)_COMPILER|CMAKE_(PREFIX_PATH|SYSROOT|TOOLCHAIN_FILE|HIP_COMPILER_ROCM_ROOT)|(ROCM|HIP)_(PATH|ROOT|ROOT_DIR|PLATFORM)|(hip|hipblas|rocblas|rccl)_DIR|Vulkan_GLSLC_EXECUTABLE
+  ? CMAKE_(C|CXX|HIP|ASM)_COMPILER|CMAKE_(PREFIX_PATH|SYSROOT|TOOLCHAIN_FILE|HIP_COMPILER_ROCM_ROOT)|(CMAKE_)?(ROCM|HIP)_(PATH|ROOT|ROOT_DIR|PLATFORM)|(hip|hipblas|rocblas|rccl)_DIR|Vulkan_GLSLC_EXECUTABLE
   : "the toolchain decides this: pass --rocm or --toolchain"
   CMAKE_\w*RPATH\w*|CMAKE_POSITION_INDEPENDENT_CODE: "rocmforge links builds so that they can be moved"
   CMAKE_(INSTALL_PREFIX|(RUNTIME|LIBRARY)_OUTPUT_DIRECTORY): "builds go to the store"

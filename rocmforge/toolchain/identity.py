@@ -18,7 +18,15 @@ from rocmforge.toolchain import debian
 from rocmforge.toolchain.model import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
-_CLANG_PROGRAMS = ("ld.lld", "lld", "llvm-ar", "clang-offload-bundler", "clang-linker-wrapper", "llvm-offload-binary")
+_CLANG_PROGRAMS = (
+    "ld.lld",
+    "lld",
+    "llvm-ar",
+    "llvm-objcopy",
+    "clang-offload-bundler",
+    "clang-linker-wrapper",
+    "llvm-offload-binary",
+)
 _GCC_PROGRAMS = ("cc1", "cc1plus", "collect2", "as", "ld", "ar")
 _RUNTIME = (
     "crti.o",
