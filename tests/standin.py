@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tarfile
@@ -40,6 +41,9 @@ def amd_archive(debian, root):
     for name, path in loaded.items():
         if not re.match(r"/|lib(c|m|gcc_s|stdc\+\+)\.so", name):
             write(root / "lib/llvm/lib" / name, debian.on_host(path).read_bytes())
+    for program in (root / "lib/llvm/bin").iterdir():
+        if not program.is_symlink():
+            subprocess.run(["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", program], check=True)
     [resources] = (path for path in llvm.glob("lib/clang/*") if not path.is_symlink())
     shutil.copytree(resources / "include", root / f"lib/llvm/lib/clang/{resources.name}/include")
     shutil.copytree(debian.on_host(debian.bitcode), root / "lib/llvm/amdgcn/bitcode")

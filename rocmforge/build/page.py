@@ -49,8 +49,7 @@ def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isol
     assert layout.page_app and layout.page_scope and layout.page_tree
     trees.export(store, layout.page_tree, work / layout.page_scope)
     npm = needs.npm(toolchain)
-    if not npm:
-        raise WorkError("the web page needs Node.js and npm", "install them, or pass --set ui=none")
+    assert npm
     # The user's Node.js may be in their home folder, which an isolated build does not see.
     node = {} if toolchain.root else {"node": Path(npm).parents[1]}
     box = sandbox.Sandbox(
@@ -95,10 +94,10 @@ def _unpacked(home: Home, keys: PageKeys, work: Path) -> Path:
     return min(work.rglob("index.html"), key=lambda path: len(path.parts), default=work / "index.html").parent
 
 
-def known(home: Home, source: str | None) -> str | None:
-    """The digest of the page made from this source, if it is here."""
-    digest = home.recall("page", source, str)
-    return digest if digest and folder(home, digest).exists() else None
+def known(home: Home, source: str | None, wanted: str | None = None) -> str | None:
+    """The digest of the wanted page, or else of the one made from this source, if it is here."""
+    digests = filter(None, (wanted, home.recall("page", source, str)))
+    return next((digest for digest in digests if folder(home, digest).exists()), None)
 
 
 def provide(
@@ -111,7 +110,7 @@ def provide(
             raise WorkError("this tree takes no prebuilt web page", "remove `ui:` from the recipe")
         return Page("in-tree")
     source = archive.sha256 if archive else layout.page_tree
-    if not (digest := wanted if wanted and folder(home, wanted).exists() else known(home, source)):
+    if not (digest := known(home, source, wanted)):
         with home.lock(f"page-{source}", "making the web page"), Store(home).scratch() as work:
             if not (digest := known(home, source)):
                 with home.report.step("make the web page"):

@@ -49,13 +49,18 @@ def resolve(
     """
     recipe = draft.recipe
     store = GitStore(home)
-    # Whether the page needs npm is up to the tree, so ask for it now only if a download comes first.
-    npm = draft.wants_page and recipe.ui == "source" and bool(draft.choice.archive)
-    needs.require(home, draft.choice, needs_of(draft.options) + (["node"] if npm else []))
+    # Only the tree can tell whether the page needs npm. If other things are missing, it is listed with them.
+    wanted = needs_of(draft.options)
+    with_npm = [*wanted, "node"] if draft.wants_page and recipe.ui == "source" else wanted
+    if needs.missing(home, draft.choice, wanted):
+        needs.require(home, draft.choice, with_npm)
 
     patched = patched or tree.prepare(store, recipe, present=False)
     number = store.build_number(patched.commit, recipe.repo) if recipe.build is None else recipe.build
     facts = layout.of(store, patched)
+    if draft.wants_page and facts.page_tree and not page.known(home, facts.page_tree, page_digest):
+        needs.require(home, draft.choice, with_npm)
+        tree.apply(store, patched.commit, patched.changes)
 
     toolchain = catalog.install(home, draft.choice)
     draft = replace(draft, choice=catalog.Choice(toolchain))
@@ -68,11 +73,7 @@ def resolve(
         where = recipe.places.get("gfx") if draft.targets.reason.startswith("from the recipe") else None
         identity.check_targets(home, toolchain, who, draft.targets.gfx, flags, where, isolated)
 
-    ui = Page("none")
-    if draft.wants_page:
-        if facts.page_tree and not page.known(home, facts.page_tree):
-            tree.apply(store, patched.commit, patched.changes)
-        ui = page.provide(store, recipe.ui, facts, toolchain, isolated, page_digest)
+    ui = page.provide(store, recipe.ui, facts, toolchain, isolated, page_digest) if draft.wants_page else Page("none")
     rpc = [facts.rpc_server] if cmake.is_on(options, "GGML_RPC") and not recipe.binaries else []
     plan = Plan(
         source=Source(public_url(recipe.repo), patched.commit, number, tuple(map(_public, recipe.mirrors))),
