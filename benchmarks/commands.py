@@ -125,9 +125,8 @@ def rebasing(work):
         if not (work / "store").exists():
             Git(work)("clone", "--quiet", "--bare", upstream, work / "store")
         seconds[count] = compare(f"rebase of {count} patches; git worktree add and git rebase", ours, peer, runs)
-    print(
-        f"| rebase of 200 patches; of 20 | {seconds[200]:.3f} | {seconds[20]:.3f} | {seconds[200] / seconds[20]:.2f} | |"
-    )
+    few, many = seconds.values()
+    print(f"| rebase of 200 patches; of 20 | {many:.3f} | {few:.3f} | {many / few:.2f} | |")
 
 
 def main():

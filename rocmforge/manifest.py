@@ -11,6 +11,7 @@ import msgspec
 from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.plan import Plan, Sha256, Value, Word
+from rocmforge.yamlfile import PASTE_FIXES
 
 T = TypeVar("T")
 
@@ -71,7 +72,8 @@ def decode(path: Path, kind: type[T], newest: int, what: str) -> T:
             raise InputError(f"this {what} has format {version}, newer than {newest}", "upgrade rocmforge", str(path))
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"not a {what}: {error}", "use a whole, unedited copy", str(path)) from error
+        fix = next((fix for sign, fix in PASTE_FIXES.items() if sign.encode() in data), "use a whole, unedited copy")
+        raise InputError(f"not a {what}: {error}", fix, str(path)) from error
 
 
 def read(path: Path) -> Manifest:

@@ -136,7 +136,9 @@ def public_url(location: str) -> str:
     """A URL or path without credentials, the user's name or their home folder."""
     if is_local(location):
         path = Path(location.removeprefix("file://"))
-        return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
+        if path.is_relative_to(Path.home()):
+            return f"~/{path.relative_to(Path.home())}"
+        return path.name if Path.home().name in path.parts else str(path)  # as in /media/NAME/disk
     if "://" not in location:
         return re.sub(r"^(?!git@)[^@/]*@", "", location)
     parts = urlsplit(location)

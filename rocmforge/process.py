@@ -21,6 +21,10 @@ def text(data: bytes) -> str:
     return data.decode(errors="replace")
 
 
+def _unstartable(argv: Argv, error: OSError) -> WorkError:
+    return WorkError(f"cannot start {argv[0]}: {error.strerror}", "check the name, or install it")
+
+
 @contextmanager
 def started(
     argv: Argv,
@@ -49,7 +53,7 @@ def started(
                 process_group=keeper.pid,
             )
         except OSError as error:
-            raise WorkError(f"cannot start {argv[0]}: {error.strerror}", "install it") from error
+            raise _unstartable(argv, error) from error
         with child:
             try:
                 yield child
@@ -79,6 +83,14 @@ def run(
     return result
 
 
+def attended(argv: Argv, stdin: IO[bytes]) -> Result:
+    """Run a short command in our own process group, so that it can ask for a passphrase on the terminal."""
+    try:
+        return subprocess.run(argv, stdin=stdin, capture_output=True, check=False)
+    except OSError as error:
+        raise _unstartable(argv, error) from error
+
+
 def complaint(result: Result) -> str:
     """What a failed process had to say."""
     lines = text(result.stderr or result.stdout).strip().splitlines()
@@ -103,7 +115,7 @@ def become(argv: Argv, env: Env) -> NoReturn:
     try:
         os.execvpe(argv[0], [os.fspath(word) for word in argv], env)
     except OSError as error:
-        raise WorkError(f"cannot start {argv[0]}: {error.strerror}", "check the name") from error
+        raise _unstartable(argv, error) from error
 
 
 def stand_in(argv: Argv, env: Env) -> int:

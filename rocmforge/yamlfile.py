@@ -26,6 +26,8 @@ _SYNTAX_FIXES = {
     "mapping values": "check the indentation, and quote a value that holds ': '",
     "expected a comment or a line break": "quote a value that starts with '>', as in \">=7.2\"",
 }
+# What comes along when text is copied from a web page.
+PASTE_FIXES = {"```": "remove the ``` lines around it", "\u00a0": "it holds no-break spaces: retype them as spaces"}
 
 
 @dataclass
@@ -142,6 +144,7 @@ def parse(data: bytes, path: Path) -> Document:
     except yaml.MarkedYAMLError as error:
         problem = error.problem or "bad syntax"
         fix = next((fix for sign, fix in _SYNTAX_FIXES.items() if sign in problem), None)
+        fix = next((fix for sign, fix in PASTE_FIXES.items() if sign.encode() in data), fix)
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
             f"not valid YAML: {problem}", fix or "check the indentation, quotes and brackets", f"{path}:{line}"

@@ -105,7 +105,8 @@ file(DOWNLOAD {server.url}/ping STATUS ignored)
 
 def test_a_build_cannot_leave_a_link_to_the_users_files(cli, mini, recipe, tmp_path):
     victim = write(tmp_path / "victim", "mine")
-    link = f"file(MAKE_DIRECTORY ${{CMAKE_BINARY_DIR}}/bin)\nfile(CREATE_LINK {victim} ${{CMAKE_BINARY_DIR}}/bin/manifest.json SYMBOLIC)\n"
+    link = f"file(MAKE_DIRECTORY ${{CMAKE_BINARY_DIR}}/bin)\n"
+    link += f"file(CREATE_LINK {victim} ${{CMAKE_BINARY_DIR}}/bin/manifest.json SYMBOLIC)\n"
     mini.commit({"CMakeLists.txt": ("include_directories", f"{link}include_directories")})
     recipe(mini, CPU)
     assert "not a file of its own" in cli.error("build", "mine", status=1)

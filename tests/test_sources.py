@@ -10,6 +10,7 @@ from helpers import Repo, numbered, write
 
 from rocmforge import download
 from rocmforge.errors import InputError, TreeError, WorkError
+from rocmforge.plan import public_url
 from rocmforge.recipe import load
 from rocmforge.source import gitstore, patches, patchfile, tree
 
@@ -185,10 +186,11 @@ def test_git_settings_do_not_change_the_sources(upstream, recipe, cli, tmp_path,
         lambda mail: mail.replace(b"\n", b"\r\n"),
         lambda mail: b"\xef\xbb\xbf" + mail,
         lambda mail: mail.rstrip(),
+        lambda mail: mail[: mail.index(b"-- \n")] + b"\n  \n\n",
         lambda mail: mail[mail.index(b"diff --git") : mail.index(b"-- \n")].rstrip(b"\n"),
         lambda mail: mail.replace(b"\n\n", b"\n\nAs in:\n--- a/x\n+++ b/x\n", 1),
     ],
-    ids=["crlf", "bom", "trimmed", "plain diff", "quoted diff"],
+    ids=["crlf", "bom", "trimmed", "blank lines", "plain diff", "quoted diff"],
 )
 def test_a_patch_means_the_same_however_it_was_saved(fork, save):
     fork.commit({"a.txt": ("a line 5\n", "five\n"), "dos.txt": ("two\r\n", "2\r\n")})
@@ -197,7 +199,13 @@ def test_a_patch_means_the_same_however_it_was_saved(fork, save):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"<!DOCTYPE html><html>", "web page"), ("diff".encode("utf-16"), "UTF-16"), (b"404: Not Found\n", "no diff")],
+    [
+        (b"<!DOCTYPE html><html>", "web page"),
+        ("diff".encode("utf-16"), "UTF-16"),
+        (b"404: Not Found\n", "no diff"),
+        (b"", "no diff"),
+        (b"diff\r--- a\r", "CR alone"),
+    ],
 )
 def test_what_is_not_a_patch_is_named(data, cause):
     with pytest.raises(InputError, match=cause):
@@ -230,6 +238,22 @@ def test_random_commits_survive_a_mailbox(fork, upstream, store):
     assert tree.apply(store, upstream.head, patches.changes_in(("all", mailbox, None))).tree == fork.tree
     own = patches.from_range(store, str(fork.path), upstream.head, fork.head, None)
     assert tree.apply(store, upstream.head, [c for file in own for c in patches.changes_in(file)]).tree == fork.tree
+
+
+@pytest.mark.parametrize(
+    ("location", "public"),
+    [
+        ("/home/someone/src/llama", "~/src/llama"),
+        ("/media/someone/disk/llama", "llama"),
+        ("file:///srv/llama", "/srv/llama"),
+        ("https://someone:token@example.org/a?key=1", "https://example.org/a"),
+        ("someone@example.org:a.git", "example.org:a.git"),
+        ("ssh://git@example.org/a", "ssh://git@example.org/a"),
+    ],
+)
+def test_a_public_location_names_nobody(monkeypatch, location, public):
+    monkeypatch.setenv("HOME", "/home/someone")
+    assert public_url(location) == public
 
 
 def test_a_download_resumes(home, server):

@@ -1,5 +1,6 @@
 """The state of everything that a compile read, or would now read instead."""
 
+import hashlib
 import os
 import re
 import time
@@ -14,7 +15,8 @@ _RACY_NS = 2_000_000_000
 _PROBE = re.compile(rb'__has_(?:include|include_next|embed)\s*\(\s*(?:[<"]([^>"\n]+)|(\w))')
 _INCLUDE = re.compile(rb'include(?:_next)?\s*[<"]([^>"\n]+)')
 _OPAQUE = re.compile(rb'\.(?:incbin|include)\s+\\+"')
-_POSITIONAL = re.compile(rb"__(?:BASE_FILE|INCLUDE_LEVEL)__")
+_PIECE = 1 << 22
+_OVERLAP = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,27 @@ def depfile(target: str, paths: Iterable[str]) -> bytes:
     return os.fsencode(f"{target.replace(' ', chr(92) + ' ')}: {names}\n")
 
 
+def _scan(path: str, host: str, changed: int) -> Facts:
+    """Generated sources reach a hundred megabytes, so a file is read in pieces that overlap."""
+    hasher = hashlib.sha256()
+    names: set[str] = set()
+    blind = opaque = positional = False
+    data = b""
+    with open(host, "rb") as file:
+        while piece := file.read(_PIECE):
+            hasher.update(piece)
+            data = data[-_OVERLAP:] + piece
+            probes = _PROBE.findall(re.sub(rb"define\s+__has_\w+", b"", data)) if b"__has_" in data else []
+            found = (*_INCLUDE.findall(data), *(name for name, _ in probes))
+            names |= {os.fsdecode(name) for name in found if b"\0" not in name}
+            blind |= any(macro for _, macro in probes) and not path.startswith("/usr/")
+            opaque |= b".inc" in data and bool(_OPAQUE.search(data))
+            positional |= b"__BASE_FILE__" in data or b"__INCLUDE_LEVEL__" in data
+    parts = frozenset("/".join([path, *names]).split("/"))
+    upward = tuple(name for name in names if name.startswith("/") or ".." in name.split("/"))
+    return Facts(hasher.hexdigest(), changed, parts, upward, blind, opaque, positional)
+
+
 class Inputs:
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -85,20 +108,7 @@ class Inputs:
         if (known := self._facts.get(path)) and known[0] == stamp:
             return known[1]
         settled = time.time_ns() - status.st_ctime_ns > _RACY_NS
-        data = Path(host).read_bytes()
-        probes = _PROBE.findall(re.sub(rb"define\s+__has_\w+", b"", data)) if b"__has_" in data else []
-        names = [
-            os.fsdecode(name) for name in (*_INCLUDE.findall(data), *(name for name, _ in probes)) if b"\0" not in name
-        ]
-        facts = Facts(
-            files.sha256(data),
-            status.st_ctime_ns,
-            frozenset("/".join([path, *names]).split("/")),
-            tuple(name for name in names if name.startswith("/") or ".." in name.split("/")),
-            any(macro for _, macro in probes) and not path.startswith("/usr/"),
-            b".inc" in data and bool(_OPAQUE.search(data)),
-            (b"__BASE_FILE" in data or b"__INCLUDE_LEVEL" in data) and bool(_POSITIONAL.search(data)),
-        )
+        facts = _scan(path, host, status.st_ctime_ns)
         if settled:
             self._facts[path] = stamp, facts
         return facts

@@ -22,7 +22,7 @@ from rocmforge.source import create, patches, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store import Store
-from rocmforge.toolchain import catalog, container, gpus, identity, needs, sandbox
+from rocmforge.toolchain import catalog, gpus, identity, needs, sandbox
 
 WHERE = "the manifest"
 
@@ -135,7 +135,7 @@ def write_recipe(home: Home, made: Manifest, name: str) -> Path:
         origin = patch.origin
         if origin is None:
             file = folder / patches.file_name(Path(patch.name).stem.lstrip("0123456789-"), number)
-            local[file] = _change(GitStore(home), patch).diff
+            local[file] = _change(GitStore(home), patch).diff or b"From: rocmforge\nSubject: Empty\n\n"
             item: dict[str, Any] = {"file": f"{folder.name}/{file.name}"}
         elif origin.url:
             item = {"url": origin.url, "sha256": patch.sha256}

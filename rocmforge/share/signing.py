@@ -12,9 +12,8 @@ NAMESPACE = "rocmforge"
 
 
 def _keygen(path: Path, *args: str | Path) -> process.Result:
-    with path.open("rb") as file, process.started(["ssh-keygen", "-Y", *args], stdin=file) as child:
-        out, err = child.communicate()
-    return process.Result(args, child.returncode, out, err)
+    with path.open("rb") as file:
+        return process.attended(["ssh-keygen", "-Y", *args], file)
 
 
 def sign(path: Path, key: Path, output: Path) -> None:

@@ -83,6 +83,25 @@ def _decoded(mail: bytes) -> bytes:
     return headers + b"\n\n" + (payload if isinstance(payload, bytes) else body)
 
 
+def _trimmed(diff: bytes) -> bytes:
+    """Without a signature or blank lines after it. The last hunk's counts say where it ends."""
+    diff += b"" if diff.endswith(b"\n") else b"\n"
+    start = diff.rfind(b"\n@@ -") + 1
+    hunk = re.compile(rb"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@.*\n").match(diff, start)
+    if not hunk or b"\ndiff --git " in diff[start:]:
+        tail = _SIGNATURE.search(diff, max(0, len(diff) - 200))
+        body = diff[: tail.start() if tail else None].rstrip()
+        return body + b"\n" * (1 + (b"\nGIT binary patch\n" in body[body.rfind(b"diff --git ") :]))
+    old, new = (int(count or 1) for count in hunk.groups())
+    end = hunk.end()
+    while end < len(diff) and (old > 0 or new > 0 or diff[end : end + 1] == b"\\"):
+        old -= diff[end : end + 1] in b"- \n"
+        new -= diff[end : end + 1] in b"+ \n"
+        end = diff.index(b"\n", end) + 1
+    rest = diff[end:]
+    return diff if rest.strip() and not _SIGNATURE.match(rest.lstrip()) and rest[:1] in b"+- " else diff[:end]
+
+
 def _split(mail: bytes) -> tuple[bytes, bytes]:
     """A mail's message may quote a diff. Its own follows the `---` line, where it has one."""
     rule = re.search(rb"(?m)^---\n", mail)
@@ -92,21 +111,20 @@ def _split(mail: bytes) -> tuple[bytes, bytes]:
         start = first
     if start is None:
         return _SIGNATURE.sub(b"", mail), b""
-    diff = mail[start.start() :]
-    tail = _SIGNATURE.search(diff, max(0, len(diff) - 200)) if mail.startswith(b"From") else None
-    diff = diff[: tail.start()] if tail else diff
-    return mail[: start.start()], diff if diff.endswith(b"\n") else diff + b"\n"
+    return mail[: start.start()], _trimmed(mail[start.start() :])
 
 
 def parse(name: str, data: bytes, where: str | None = None) -> list[tuple[str, bytes, bytes]]:
-    """The name, preamble and diff of each patch in a file. An empty file or commit has an empty diff."""
+    """The name, preamble and diff of each patch in a file. The mail of an empty commit has an empty diff."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError(f"{name} is saved as UTF-16", "write it with `git diff --output=FILE`, not `>`", where)
     if re.match(rb"\s*<(!doctype|html|\?xml)", data.removeprefix(b"\xef\xbb\xbf"), re.I):
         raise InputError(f"{name} is a web page, not a patch", "save the raw file: add .patch to its address", where)
+    if b"\n" not in data and b"\r" in data:
+        raise InputError(f"{name} has CR alone at its lines' ends", "save it with LF", where)
     mails = [_decoded(mail) for mail in _MAIL_START.split(_unix(data)) if mail.strip()] or [b""]
     parts = [_split(mail) for mail in mails]
-    if not any(diff or not preamble or preamble.startswith(b"From") for preamble, diff in parts):
+    if not any(diff or preamble.startswith(b"From") for preamble, diff in parts):
         raise InputError(f"{name} holds no diff", "make it with `git format-patch` or `git diff`", where)
     if len(parts) == 1:
         return [(name, *parts[0])]

@@ -108,7 +108,9 @@ def reset(home: Home, recipe: Recipe) -> Path:
 
 def relative(path: Path, recipe: Path) -> str:
     near = path.is_relative_to(recipe.parent.parent)
-    return os.path.relpath(path, recipe.parent) if near else public_url(str(path))
+    if near:
+        return os.path.relpath(path, recipe.parent)
+    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
 
 
 def _mail(slot: Slot) -> bytes:

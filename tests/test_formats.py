@@ -1,0 +1,45 @@
+"""Files that a released rocmforge wrote must open, whole, in every later one. Never edit tests/formats."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+from helpers import CHECKOUT
+
+from rocmforge.recipe import load
+
+SAMPLES = CHECKOUT / "tests/formats/1"
+MANIFEST = json.loads((SAMPLES / "manifest.json").read_text())
+
+
+def test_a_recipe_and_its_stack(home):
+    recipe = load.load(home, SAMPLES / "recipes/everything.yaml").given(("gfx1151",))
+    assert (recipe.commit, recipe.build, recipe.rocm, recipe.cpu) == ("12e4567", 7, "==7.10.*", "x86-64-v3+AVX_VNNI")
+    assert (len(recipe.mirrors), len(recipe.entries), recipe.trees[0].after) == (3, 8, 8)
+    assert (recipe.cmake, recipe.env) == ({"A": "ON", "B": "1"}, {"C": "x", "D": "y"})
+
+
+def test_a_manifest(cli):
+    assert cli.json("show", SAMPLES / "manifest.json") == MANIFEST
+
+
+def test_a_bundle(cli):
+    assert cli.json("install", SAMPLES / "bundle.tar.zst", "--yes")["id"] == MANIFEST["id"]
+    assert cli.json("verify", "sample")["identical"]
+
+
+def test_a_store(cli, home):
+    shutil.copytree(SAMPLES / "store", home.data, dirs_exist_ok=True)
+    assert [(item["id"], item["references"]) for item in cli.json("list")] == [(MANIFEST["id"], ["sample"])]
+    assert "A=b" in cli("show", "sample").stdout
+
+
+def test_the_manuals_examples(cli, mini, recipe, project):
+    [example] = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/recipes.md").read_text(), re.S)
+    (project / "example.yaml").write_text(example)
+    assert cli.json("build", "example.yaml", "--dry-run")["gfx"] == ["gfx1200", "gfx1201"]
+    recipe(mini, "backend: cpu\nbinaries: llama-cli\n")
+    [script] = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/architecture.md").read_text(), re.S)
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == cli.json("list")[0]["path"]
