@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from rocmforge.home import Home
 from rocmforge.source.gitstore import GitStore
-from rocmforge.toolchain import catalog, needs
+from rocmforge.toolchain import catalog, manage, needs
 
 # The real toolchains are downloaded once, and kept here between runs.
 SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cache_path("rocmforge-tests"))
@@ -18,7 +18,7 @@ SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cach
 def _installed(name):
     choice = catalog.named(SHARED, name, SpecifierSet(), ())
     needs.require(SHARED, choice, ())
-    return catalog.install(SHARED, choice)
+    return manage.install(SHARED, choice)
 
 
 @pytest.fixture(scope="session")

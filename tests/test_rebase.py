@@ -9,9 +9,10 @@ from helpers import Repo, numbered, snapshot, write
 from stacks import Stack
 
 from rocmforge import files
+from rocmforge.errors import WorkError
 from rocmforge.recipe import load
 from rocmforge.source import tree
-from rocmforge.upkeep import rebase, save
+from rocmforge.upkeep import overlay, rebase, save, workfolder
 
 
 @pytest.fixture
@@ -228,22 +229,45 @@ def test_a_shipped_recipe_gets_an_overlay_and_a_way_back(stack, store, home, mon
     shipped = tmp_path / "shipped"
     shipped.mkdir()
     stack.folder.rename(shipped / "recipes")
-    for module in ("rocmforge.recipe.lookup", "rocmforge.upkeep.save"):
+    for module in ("rocmforge.recipe.lookup", "rocmforge.upkeep.overlay"):
         monkeypatch.setattr(f"{module}.SHIPPED", shipped)
     before = snapshot(shipped)
     for near in (12, 8):
         stack.upstream.commit(line("b", near, "upstream"))
         with save.editing(home, load.load(home, "mine")) as recipe:
-            rebase.begin(store, recipe, rebase.target_at(store, recipe, None))
-    overlay = load.load(home, "mine")
-    assert overlay.path == home.config / "recipes/mine.yaml" and snapshot(shipped) == before
-    assert tree.prepare(store, overlay).tree == stack.git_rebase()
-    assert save.stale_overlay(home, overlay) is None
+            workfolder.begin(store, recipe, rebase.target_at(store, recipe, None))
+    mine = load.load(home, "mine")
+    assert mine.path == home.config / "recipes/mine.yaml" and snapshot(shipped) == before
+    assert tree.prepare(store, mine).tree == stack.git_rebase()
+    assert overlay.stale(home, mine) is None
     write(shipped / "recipes/p/02-new.patch", "")
-    assert "rocmforge reset mine" in save.stale_overlay(home, overlay)
-    aside = save.reset(home, overlay)
+    assert "rocmforge reset mine" in overlay.stale(home, mine)
+    aside = overlay.reset(mine)
     assert load.load(home, "mine").commit == stack.pin
     assert tree.prepare(store, load.load(home, aside / "mine.yaml")).tree == stack.fork.tree
+
+
+def test_a_patch_edited_during_a_long_build_is_not_overwritten(stack, store, home):
+    file = stack.patch("near", line("a", 10, "near"))
+    stack.save()
+    stack.upstream.commit(line("a", 12, "x"))
+    recipe = load.load(home, "mine")
+    outcome = rebase.attempt(store, recipe, rebase.target_at(store, recipe, None))
+    file.write_bytes(file.read_bytes().replace(b"+near", b"+edited"))
+    before = snapshot(stack.folder)
+    with pytest.raises(WorkError, match="changed meanwhile"):
+        save.save(home, recipe, outcome.old, outcome.revision)
+    assert snapshot(stack.folder) == before
+
+
+def test_a_child_at_a_commit_of_its_own_keeps_its_patches(stack):
+    stack.patch("near", line("b", 10, "near"))
+    stack.save()
+    write(stack.folder / "held.yaml", f"extends: mine\nsource: {{commit: {stack.pin}}}\ntree: {stack.fork.tree}\n")
+    stack.upstream.commit(line("b", 12, "upstream"))
+    before = (stack.folder / "p/01-near.patch").read_bytes()
+    stack.rebase()
+    assert (stack.folder / "p/01-near.patch").read_bytes() == before
 
 
 def test_a_kill_at_any_write_leaves_all_old_or_all_new(stack, store, home):
@@ -414,6 +438,20 @@ def test_update_follows_releases_and_keeps_the_users_own_patch(stack, recipe, tm
         assert stack.tree() == author.tree
         assert "  - series: p  # mine\n" in stack.path.read_text()
 
-    release = json.loads((holder.path / "release.json").read_text()) | {"tree": "0" * 40, "base": stack.upstream.head}
+    # After a rebase of its own, the recipe holds copies of the release's patches. The next release replaces those too.
+    base = stack.upstream.commit(line("a", 12, "near the boost"))
+    stack.rebase()
+    author.git("fetch", "-q")
+    author.git("reset", "-q", "--hard", base)
+    author.commit({"a.txt": ("theirs", "boosted again")}, "boost")
+    publish(holder, author, base, "r4")
+    stack.cli("update", "mine")
+    author.commit(line("b", 10, "own"))
+    assert stack.tree() == author.tree
+
+    release = json.loads((holder.path / "release.json").read_text()) | {
+        "tree": "0" * 40,
+        "base": stack.upstream.commit({}),
+    }
     holder.commit({"release.json": json.dumps(release)})
     assert "that it states" in stack.cli.error("update", "mine", status=1)

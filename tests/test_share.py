@@ -105,7 +105,7 @@ file(DOWNLOAD {server.url}/ping STATUS ignored)
 
 def test_a_build_cannot_leave_a_link_to_the_users_files(cli, mini, recipe, tmp_path):
     victim = write(tmp_path / "victim", "mine")
-    link = f"file(MAKE_DIRECTORY ${{CMAKE_BINARY_DIR}}/bin)\n"
+    link = "file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/bin)\n"
     link += f"file(CREATE_LINK {victim} ${{CMAKE_BINARY_DIR}}/bin/manifest.json SYMBOLIC)\n"
     mini.commit({"CMakeLists.txt": ("include_directories", f"{link}include_directories")})
     recipe(mini, CPU)
@@ -127,6 +127,19 @@ def test_no_field_becomes_an_option_a_command_or_a_path(cli, built, project, els
         assert old in text
         write(project / "bad.json", text.replace(old, new))
         assert cause in cli.error("reproduce", "bad.json", "--yes", env=elsewhere)
+    command = f"; touch {project}/ran"
+
+    def launcher(made):
+        made["plan"]["user_options"]["CMAKE_C_LINKER_LAUNCHER"] = command
+
+    def flags(made):
+        made["plan"]["cmake"]["CMAKE_CXX_FLAGS"] += command
+        made["plan"]["user_options"]["CMAKE_C_FLAGS"] = f"-O1 -DX=$(touch{project}/ran);y"
+
+    assert "is set by rocmforge" in cli.error("reproduce", forged(project, launcher), "--yes", env=elsewhere)
+    again = cli.json("reproduce", forged(project, flags), "--yes", env=elsewhere)
+    made = cli.json("show", again["path"])["plan"]["cmake"]
+    assert "touch" not in made["CMAKE_CXX_FLAGS"] and made["CMAKE_C_FLAGS"].endswith(";y'")
     assert not list(project.parent.rglob("ran"))
 
     assert manifest.read(write(project / "m.json", text.replace("\n", "\r\n").encode("utf-16"))).id == built["id"]

@@ -123,7 +123,7 @@ def options(
         result["CMAKE_HIP_FLAGS"] += " " + literal(shlex.join(recipe.hip_flags))
     for name, value in recipe.cmake.items():
         agrees = name in switches and values.as_switch(value) == switches[name]
-        if re.fullmatch(r"CMAKE_\w+_FLAGS\w*", name):  # CMake hands these to a shell as they are
+        if re.fullmatch(r"CMAKE_\w+_(FLAGS|STANDARD_LIBRARIES)\w*", name):  # CMake hands these to a shell as they are
             value = shlex.join(values.flags(value, recipe.places.get(f"cmake.{name}", name)))
         if not agrees:
             extended = name.endswith("_FLAGS") and name in result

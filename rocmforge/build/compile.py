@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
@@ -47,7 +48,7 @@ def _failure(what: str, log: Path) -> WorkError:
         ),
         None,
     )
-    shown = lines[-8:] if first is None else lines[first : first + 6]
+    shown = lines[-8:] if first is None else takewhile(lambda line: line[:1] != "[", lines[first : first + 6])
     where = f"{log}:{len(lines) if first is None else first + 1}"
     return TreeError("\n".join([f"{what} failed", *(line[:300] for line in shown if line.strip())]), where=where)
 

@@ -10,7 +10,7 @@ from rocmforge.plan import Mirror, Page, Plan, Source, public_url
 from rocmforge.source import patches, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
-from rocmforge.toolchain import catalog, identity, needs
+from rocmforge.toolchain import catalog, identity, manage, needs
 from rocmforge.toolchain.model import Toolchain
 
 
@@ -62,7 +62,7 @@ def resolve(
         needs.require(home, draft.choice, with_npm)
         tree.apply(store, patched.commit, patched.changes)
 
-    toolchain = catalog.install(home, draft.choice)
+    toolchain = manage.install(home, draft.choice)
     draft = replace(draft, choice=catalog.Choice(toolchain))
     options = draft.options
     needs.require(home, draft.choice, needs_of(options))

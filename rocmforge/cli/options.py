@@ -45,9 +45,9 @@ def load(home: "Home", what: str, added: tuple[str, ...] = (), removed: tuple[st
     recipe = load.load(home, what)
     home.report.note(f"recipe {recipe.name}: {recipe.path}")
     if recipe.overlay:
-        from rocmforge.upkeep import save
+        from rocmforge.upkeep import overlay
 
-        if stale := save.stale_overlay(home, recipe):
+        if stale := overlay.stale(home, recipe):
             home.report.warn(stale)
     return adjust.without_patches(adjust.with_patches(home, recipe, added), removed)
 

@@ -50,9 +50,9 @@ def list_toolchains(as_json: bool) -> None:
 @output.json_option
 def add(what: str, name: str | None, as_json: bool) -> None:
     """Make the ROCm in a folder, or in an image NAME@sha256:DIGEST, known to --rocm and --toolchain."""
-    from rocmforge.toolchain import catalog
+    from rocmforge.toolchain import manage
 
-    added = catalog.add(output.home(), what, name)
+    added = manage.add(output.home(), what, name)
     output.result(as_json, _summary(added), added.label)
 
 
@@ -63,12 +63,12 @@ def add(what: str, name: str | None, as_json: bool) -> None:
 @output.json_option
 def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
     """Install `debian`, or AMD's archive of a ROCm version."""
-    from rocmforge.toolchain import catalog, needs
+    from rocmforge.toolchain import catalog, manage, needs
 
     home = output.home()
     choice = catalog.by_name_or_version(home, what, gfx, fresh=refresh)
     needs.require(home, choice, ())
-    installed = catalog.install(home, choice)
+    installed = manage.install(home, choice)
     output.result(as_json, _summary(installed), installed.root or installed.rocm or installed.cxx)
 
 
@@ -76,10 +76,10 @@ def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Delete a downloaded toolchain, or forget an added one."""
-    from rocmforge.toolchain import catalog
+    from rocmforge.toolchain import manage
 
     home = output.home()
-    catalog.remove(home, name)
+    manage.remove(home, name)
     home.report.note(f"removed {name}")
 
 

@@ -126,7 +126,7 @@ def rebase(
 ) -> None:
     """Move RECIPE and its patches to a newer upstream commit."""
     from rocmforge.source.gitstore import GitStore
-    from rocmforge.upkeep import rebase, save
+    from rocmforge.upkeep import rebase, save, workfolder
 
     if bool(onto or dry_run) + resume + skip + abort > 1:
         raise click.UsageError("--continue, --skip and --abort go alone")
@@ -134,12 +134,12 @@ def rebase(
     store = GitStore(home)
     with save.editing(home, options.load(home, name)) as recipe:
         if abort:
-            rebase.abort(store, recipe)
+            workfolder.abort(store, recipe)
             return output.result(as_json, {"onto": None, "patches": []}, f"{recipe.name} stays at {recipe.commit}")
         if resume or skip:
-            outcome = rebase.resume(store, recipe, skip=skip, drop=drop, compare=compare)
+            outcome = workfolder.resume(store, recipe, skip=skip, drop=drop, compare=compare)
         else:
-            outcome = (rebase.attempt if dry_run else rebase.begin)(
+            outcome = (rebase.attempt if dry_run else workfolder.begin)(
                 store, recipe, rebase.target_at(store, recipe, onto), compare=compare
             )
     _show(name, outcome, as_json)
@@ -152,7 +152,7 @@ def rebase(
 def update(name: str, dry_run: bool, as_json: bool) -> None:
     """Move RECIPE to its patch repo's newest release, and report pinned patches that have moved."""
     from rocmforge.source.gitstore import GitStore
-    from rocmforge.upkeep import rebase, releases, save
+    from rocmforge.upkeep import rebase, releases, save, workfolder
 
     home = output.home()
     store = GitStore(home)
@@ -161,7 +161,7 @@ def update(name: str, dry_run: bool, as_json: bool) -> None:
         notices += releases.moved(store, recipe)
         outcome = rebase.Outcome(recipe.commit, [])
         if target:
-            outcome = (rebase.attempt if dry_run else rebase.begin)(store, recipe, target)
+            outcome = (rebase.attempt if dry_run else workfolder.begin)(store, recipe, target)
     _show_notices(notices)
     home.report.note(
         f"release {release}: {'new' if target else 'nothing new'}" if release else "this recipe follows no releases"
@@ -175,10 +175,11 @@ def update(name: str, dry_run: bool, as_json: bool) -> None:
 def reset(name: str, as_json: bool) -> None:
     """Go back from your overlay to the shipped recipe. The overlay is set aside, not deleted."""
     from rocmforge.recipe import load
-    from rocmforge.upkeep import save
+    from rocmforge.upkeep import overlay, save
 
     home = output.home()
-    aside = save.reset(home, load.load(home, name))
+    with save.editing(home, load.load(home, name)) as recipe:
+        aside = overlay.reset(recipe)
     output.result(as_json, {"path": aside}, aside)
 
 

@@ -11,7 +11,9 @@ owned:
   CMAKE_\w*RPATH\w*|CMAKE_POSITION_INDEPENDENT_CODE: "rocmforge links builds so that they can be moved"
   CMAKE_(INSTALL_PREFIX|(RUNTIME|LIBRARY)_OUTPUT_DIRECTORY): "builds go to the store"
   CMAKE_\w+_COMPILER_LAUNCHER|(GGML|LLAMA)_CCACHE: "rocmforge has its own compile cache"
-  CMAKE_(GENERATOR|MAKE_PROGRAM|HIP_COMPILE_OBJECT): "rocmforge drives Ninja itself"
+  CMAKE_(GENERATOR|MAKE_PROGRAM): "rocmforge drives Ninja itself"
+  ? CMAKE_\w+_(LAUNCHER|TIDY|CPPCHECK|CPPLINT|ICSTAT|PVS_STUDIO|INCLUDE_WHAT_YOU_USE|COMPILE_OBJECT|LINK_EXECUTABLE|COMPILER_\w+|(CREATE|ARCHIVE)_\w+)|CMAKE_(AR|RANLIB|LINKER|PROJECT_\w*INCLUDE\w*|USER_MAKE_RULES_OVERRIDE\w*)
+  : "it names a command or a file that the manifest could not vouch for: make the change in a patch"
 # Options that upstream renamed (to the name given) or dropped (empty). Whether a tree still reads
 # one is up to the tree: this table only words the advice.
 retired:

@@ -16,7 +16,7 @@ from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.share import bundle, pack
 from rocmforge.store import Build, Local, Request, Store
-from rocmforge.toolchain import catalog, gpus, sandbox
+from rocmforge.toolchain import catalog, gpus, manage, sandbox
 from rocmforge.toolchain.model import Toolchain
 
 
@@ -47,7 +47,7 @@ def _toolchain(home: Home, made: Manifest) -> Toolchain | None:
         return None
     for toolchain in catalog.found(home):
         if who.packages or who.image:
-            fits = catalog.is_same_root(toolchain, who)
+            fits = manage.is_same_root(toolchain, who)
         else:
             fits = not toolchain.root and (toolchain.version or "").split(".")[:2] == who.version.split(".")[:2]
         if fits:

@@ -24,6 +24,7 @@ _TUNING = re.compile(
 # Libraries that are opened at run time, which no ELF header names.
 _OPENED = {"hip": ("libamd_comgr.so.?",), "vulkan": ("libvulkan_radeon.so",)}
 _LOADER = "/usr/lib64/ld-linux-x86-64.so.2"
+_ENV = "/usr/bin/env"
 _ROOT_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
@@ -39,7 +40,7 @@ def _real(toolchain: Toolchain, path: str) -> Path:
     return host
 
 
-def _kernels(toolchain: Toolchain, gfx: Iterable[str]) -> Iterator[tuple[Path, str]]:
+def _kernels(toolchain: Toolchain, gfx: tuple[str, ...]) -> Iterator[tuple[Path, str]]:
     """rocBLAS's files for these targets, each with its path from the library's folder."""
     for folder in (
         *toolchain.in_rocm("rocblas"),
@@ -48,64 +49,82 @@ def _kernels(toolchain: Toolchain, gfx: Iterable[str]) -> Iterator[tuple[Path, s
     ):
         for path in files.walk(folder):
             name = str(path.relative_to(folder.parent))
-            if not (targets := set(model.TARGET.findall(name))) or targets & set(gfx):
+            targets = set(model.TARGET.findall(name))
+            if targets & set(gfx) or (gfx and not targets):
                 yield path, name
 
 
-def _runtime(build: Build, toolchain: Toolchain) -> dict[str, Content]:
-    """From a root, every library that the build loads. From the host, ROCm's."""
-    plan = build.manifest.plan
+def _loaded(build: Build, toolchain: Toolchain) -> dict[str, str]:
+    """The libraries that a build takes from outside its bin/, by name."""
     box = sandbox.Sandbox(toolchain, build.path, writable=False)
-    opened = [
-        toolchain.inside(path)
-        for backend in plan.backends
-        for name in _OPENED.get(backend, ())
-        for path in toolchain.in_rocm(name)
-    ]
+    patterns = [pattern for backend in build.manifest.plan.backends for pattern in _OPENED.get(backend, ())]
+    opened = {path.name: toolchain.inside(path) for pattern in patterns for path in toolchain.in_rocm(pattern)}
     programs = [f"{box.folder}/bin/{path.name}" for path in files.walk(build.path / "bin") if elf.is_elf(path)]
-    loaded = result.libraries(box, [*programs, *opened, *(["/usr/bin/env"] if toolchain.root else [])])
-    loaded |= {os.path.basename(path): path for path in opened}
-    kernels = list(_kernels(toolchain, plan.gfx)) if plan.gfx else []
-    members: dict[str, Content]
-    if toolchain.root:
-        members = {
-            f"root/{_ROOT_LIBRARIES}/{name}": _real(toolchain, path)
-            for name, path in loaded.items()
-            if "/" not in name and not path.startswith(box.folder)
-        }
-        members |= {f"root/{_ROOT_LIBRARIES}/{name}": path for path, name in kernels}
-        shared = [_LOADER, "/usr/bin/env", "/usr/share/libdrm/amdgpu.ids"]
-        shared += map(
-            toolchain.inside,
-            toolchain.on_host("/usr/share/vulkan/icd.d").glob("radeon_icd*") if "vulkan" in plan.backends else (),
-        )
-        members |= {f"root{path}": _real(toolchain, path) for path in shared if _real(toolchain, path).exists()}
-        members |= {f"root{path}": b"" for path in (*sandbox.HOST_FILES, "/usr/local/.keep")}
-    else:
-        ours = {
-            name: path for name, path in loaded.items() if not os.path.normpath(path).startswith(f"{box.folder}/bin/")
-        }
-        members = {
-            f"runtime/{name}": Path(path)
-            for name, path in ours.items()
-            if result.ROCM_LIBRARY.match(name)
-            or (toolchain.private and Path(path).resolve().is_relative_to(Path(toolchain.rocm or "").resolve()))
-        }
-        members |= {
-            name if name.startswith(".") else f"runtime/{re.sub(r'/[0-9.]+/', '/', name, count=1)}": path
-            for path, name in kernels
-        }
-    documents = toolchain.on_host(f"{toolchain.rocm}/share")
-    whole = toolchain.root or toolchain.private
-    for pattern in ("doc/*/copyright", "doc/*/LICEN[SC]E*", "doc/*/NOTICE*", "licenses/*/*", "common-licenses/*"):
-        for path in documents.glob(pattern):
-            if (
-                path.is_file()
-                and not path.parent.name.startswith("node-")
-                and (whole or re.search("roc|hip|hsa|rccl|comgr|common-", path.parent.name))
-            ):
-                members[f"licenses/runtime/{path.parent.name}/{path.name}"] = path
+    found = result.libraries(box, [*programs, *opened.values(), *([_ENV] if toolchain.root else [])]) | opened
+    own = f"{box.folder}/bin/"
+    return {
+        name: path for name, path in found.items() if "/" not in name and not os.path.normpath(path).startswith(own)
+    }
+
+
+def _small_root(build: Build, toolchain: Toolchain) -> dict[str, Content]:
+    """Of a root, every library that the build loads, and enough else to enter it."""
+    plan = build.manifest.plan
+    libraries = {name: _real(toolchain, path) for name, path in _loaded(build, toolchain).items()}
+    libraries |= {name: path for path, name in _kernels(toolchain, plan.gfx)}
+    others = [_LOADER, _ENV, "/usr/share/libdrm/amdgpu.ids"]
+    if "vulkan" in plan.backends:
+        others += map(toolchain.inside, toolchain.on_host("/usr/share/vulkan/icd.d").glob("radeon_icd*"))
+    members: dict[str, Content] = {f"root/{_ROOT_LIBRARIES}/{name}": path for name, path in libraries.items()}
+    members |= {f"root{path}": _real(toolchain, path) for path in others if _real(toolchain, path).exists()}
+    return members | {f"root{path}": b"" for path in (*sandbox.HOST_FILES, "/usr/local/.keep")}
+
+
+def _rocm_only(build: Build, toolchain: Toolchain) -> dict[str, Content]:
+    """Of the host, ROCm's libraries. The rest is any distribution's."""
+    members: dict[str, Content] = {}
+    for name, path in _loaded(build, toolchain).items():
+        inside = toolchain.private and Path(path).resolve().is_relative_to(Path(toolchain.rocm or "").resolve())
+        if inside or result.ROCM_LIBRARY.match(name):
+            members[f"runtime/{name}"] = Path(path)
+    for file, name in _kernels(toolchain, build.manifest.plan.gfx):
+        unversioned = re.sub(r"/[0-9.]+/", "/", name, count=1)
+        members[name if name.startswith(".kpack") else f"runtime/{unversioned}"] = file
     return members
+
+
+def _licences(toolchain: Toolchain) -> dict[str, Content]:
+    documents = toolchain.on_host(f"{toolchain.rocm}/share")
+    owners = "(?!node-).*" if toolchain.root or toolchain.private else ".*(roc|hip|hsa|rccl|comgr|common-).*"
+    patterns = ("doc/*/copyright", "doc/*/LICEN[SC]E*", "doc/*/NOTICE*", "licenses/*/*", "common-licenses/*")
+    paths = (path for pattern in patterns for path in documents.glob(pattern) if path.is_file())
+    return {
+        f"licenses/runtime/{path.parent.name}/{path.name}": path
+        for path in paths
+        if re.fullmatch(owners, path.parent.name)
+    }
+
+
+def _runtime(build: Build) -> dict[str, Content]:
+    toolchain = model.of(build.local.toolchain)
+    members: dict[str, Content]
+    if toolchain is None:  # it brought its own
+        members = {extra.path: build.path / extra.path for extra in build.local.extras}
+    elif toolchain.image:
+        raise InputError("a container build's runtime is its image", "pack it without --with-runtime")
+    else:
+        members = (_small_root if toolchain.root else _rocm_only)(build, toolchain) | _licences(toolchain)
+    script = templates.render(
+        "run.sh",
+        env=shareable(build.env),
+        rooted=f"root{_LOADER}" in members,
+        kernels=next(
+            (os.path.dirname(name) for name in sorted(members) if re.search("/rocblas/.*library/[^/]+$", name)), None
+        ),
+        loader=_LOADER,
+        libraries=_ROOT_LIBRARIES,
+    )
+    return members | {"run": script.encode()}
 
 
 def _glibc(contents: Iterable[Content]) -> str | None:
@@ -123,29 +142,7 @@ def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources
     own: dict[str, Content | str] = {output.path: output.link or folder / output.path for output in made.outputs}
     if wrong := diff.on_disk(folder, made.outputs, [folder / name for name in own if os.path.lexists(folder / name)]):
         raise WorkError(f"{wrong[0].name} is no longer what the manifest says", "see `rocmforge verify`")
-    extras: dict[str, Content] = {}
-    if runtime:
-        toolchain = model.of(build.local.toolchain)
-        if toolchain and toolchain.image:
-            raise InputError("a container build's runtime is its image", "pack it without --with-runtime")
-        extras = (
-            _runtime(build, toolchain)
-            if toolchain
-            else {extra.path: folder / extra.path for extra in build.local.extras}
-        )
-        kernels = next(
-            (name.rpartition("/")[0] for name in extras if re.search("/rocblas/.*library/[^/]+$", name)), None
-        )
-        rooted = any(name.startswith("root/") for name in extras)
-        script = templates.render(
-            "run.sh",
-            env=shareable(build.env),
-            rooted=rooted,
-            kernels=kernels,
-            loader=_LOADER,
-            libraries=_ROOT_LIBRARIES,
-        )
-        extras["run"] = script.encode()
+    extras = _runtime(build) if runtime else {}
     with TemporaryDirectory(dir=home.data) as scratch, ThreadPoolExecutor(4) as pool:
         if sources:
             from rocmforge.share import offline

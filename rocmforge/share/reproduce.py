@@ -22,7 +22,7 @@ from rocmforge.source import create, patches, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store import Store
-from rocmforge.toolchain import catalog, gpus, identity, needs, sandbox
+from rocmforge.toolchain import catalog, debian, gpus, identity, manage, needs, sandbox
 
 WHERE = "the manifest"
 
@@ -47,13 +47,10 @@ def review(made: Manifest) -> list[str]:
         lines.append(f"patch     {patch.name}, {f'from {place}' if place else 'inside the manifest'}")
     lines += [f"web page  {plan.ui.url}"] if plan.ui.url else []
     lines.append(f"toolchain {who.image or who.name}: ROCm {who.version or 'none'}, {who.compiler}")
-    shown = {
-        name: value for name, value in plan.cmake.items() if value not in ("ON", "OFF") or name in plan.user_options
-    }
-    # The recipe's own values are used instead when the build has to be adapted, so those that say more are shown too.
-    hints = [(name, value) for name, value in plan.user_options.items() if value not in shown.get(name, "")]
-    hints += [("hip_flags", flag) for flag in plan.hip_flags if flag not in shown.get("CMAKE_HIP_FLAGS", "")]
-    return lines + [f"option    {name}={value}" for name, value in (*shown.items(), *hints)]
+    if not (who.image or sandbox.bubblewrap_works()):
+        lines.append("isolation none: bubblewrap does not work here, so this code can see your files and the network")
+    lines += [f"option    {name}={value}" for name, value in plan.user_options.items()]
+    return lines + [f"HIP flags {' '.join(plan.hip_flags)}"] * bool(plan.hip_flags)
 
 
 def _location(hint: str) -> str:
@@ -145,13 +142,9 @@ def write_recipe(home: Home, made: Manifest, name: str) -> Path:
             item = {"repo": origin.repo, "range": f"{origin.base}..{origin.commit}"}
         items += [item] if item not in items[-1:] else []
     who = plan.toolchain
-    pinned = (
-        {"toolchain": who.name.rpartition("-")[0]}
-        if who.kind == "debian"
-        else {"rocm": who.version}
-        if who.version
-        else {}
-    )
+    pinned = {"rocm": who.version} if who.version else {}
+    if who.packages and not who.name.startswith(debian.SHARED):
+        pinned = {"toolchain": who.name.rpartition("-")[0]}
     keys = {
         "description": f"From build {made.id[:12]}",
         **recipe_keys(plan),
@@ -165,7 +158,7 @@ def _same_toolchain(home: Home, recipe: Recipe, plan: Plan) -> catalog.Choice:
     """The manifest's toolchain if it can be had, or else the nearest."""
     who = plan.toolchain
     if who.image or who.packages:
-        return catalog.Choice(catalog.same_root(home, who))
+        return catalog.Choice(manage.same_root(home, who))
     if not who.version:
         return catalog.choose(home, recipe, plan.gfx, None, "system")
     candidates = [
@@ -176,7 +169,7 @@ def _same_toolchain(home: Home, recipe: Recipe, plan: Plan) -> catalog.Choice:
         wanted = draft.needs_of(plan.cmake)
         if (
             not needs.missing(home, choice, wanted)
-            and identity.identify(home, catalog.install(home, choice), wanted).digest == who.digest
+            and identity.identify(home, manage.install(home, choice), wanted).digest == who.digest
         ):
             return choice
     return catalog.choose(home, recipe, plan.gfx, who.version, None)
@@ -185,9 +178,11 @@ def _same_toolchain(home: Home, recipe: Recipe, plan: Plan) -> catalog.Choice:
 def _resolve(
     home: Home, made: Manifest, gfx: str | None, rocm: str | None, toolchain: str | None, isolated: bool
 ) -> resolve.Resolved:
+    """The manifest's CMake call is never run. It is made again from a recipe, which passes a recipe's checks."""
     plan, store = made.plan, GitStore(home)
     document = yamlfile.parse(yamlfile.dump(recipe_keys(plan)).encode(), Path.cwd() / "manifest")
     recipe = msgspec.structs.replace(load.from_document(home, document), name=made.recipe)
+    load.check_owned(recipe)
     patched = tree.apply(store, store.obtain(recipe.commit, recipe.repo, recipe.mirrors), changes_of(store, plan))
     if patched.tree != plan.tree:
         raise WorkError(f"the manifest's patches give tree {patched.tree}, not {plan.tree}", "get an unedited copy")
@@ -196,12 +191,8 @@ def _resolve(
         choice = catalog.choose(home, recipe, targets.gfx, rocm, toolchain)
     else:
         choice = _same_toolchain(home, recipe, msgspec.structs.replace(plan, gfx=targets.gfx))
-    resolved = resolve.resolve(
-        home, draft.Draft(recipe, targets, choice), patched, isolated=isolated, page_digest=plan.ui.digest
-    )
-    # Another rocmforge may have passed other options. Where all else is the same, the manifest's own call is made.
-    exact = msgspec.structs.replace(resolved.plan, cmake=plan.cmake)
-    return replace(resolved, plan=plan) if exact.id == plan.id else resolved
+    drafted = draft.Draft(recipe, targets, choice)
+    return resolve.resolve(home, drafted, patched, isolated=isolated, page_digest=plan.ui.digest)
 
 
 def _cause(differences: list[diff.Difference]) -> str:
@@ -228,8 +219,6 @@ def reproduce(
     """The result enters the store if it has no such build. No reference moves."""
     isolated = sandbox.bubblewrap_works()
     resolved = _resolve(home, made, gfx, rocm, toolchain, isolated)
-    if not isolated and not resolved.toolchain.root:
-        home.report.warn("bubblewrap does not work here, so this build can see your files and the network")
     for difference in diff.toolchains(made.plan.toolchain, resolved.plan.toolchain):
         home.report.warn(
             f"the {difference.kind} differs in {difference.name}: {difference.a} there, {difference.b} here"

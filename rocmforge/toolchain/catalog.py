@@ -11,14 +11,12 @@ import msgspec
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from rocmforge import files, process
-from rocmforge.errors import InputError, WorkError, suggest
+from rocmforge import process
+from rocmforge.errors import InputError, suggest
 from rocmforge.home import Home
-from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
 from rocmforge.recipe import lookup, values
 from rocmforge.recipe.model import Recipe
-from rocmforge.store import Build, Store
 from rocmforge.toolchain import amd, container, debian, family, gpus, model, sysroot
 from rocmforge.toolchain.model import Toolchain
 
@@ -55,7 +53,7 @@ def system() -> Toolchain:
     return Toolchain("system", "installed", "/usr/bin/gcc", "/usr/bin/g++")
 
 
-def _own(folder: Path) -> Toolchain | None:
+def in_home(folder: Path) -> Toolchain | None:
     """A toolchain in the home: a Debian root, an unpacked archive, or a link that the user added."""
     if (folder / container.MARKER).is_file():
         return container.inspect(folder)
@@ -81,7 +79,7 @@ def _folders(home: Home) -> Iterator[Path]:
 def found(home: Home) -> list[Toolchain]:
     """Every ROCm here, once. Of the home's own, the newest comes first."""
     folders = sorted((home.data / "toolchains").glob("[!.]*"), key=lambda path: -path.lstat().st_mtime_ns)
-    toolchains = [_own(folder) for folder in folders]
+    toolchains = [in_home(folder) for folder in folders]
     for folder in dict.fromkeys(folder.resolve() for folder in _folders(home)):
         toolchains.append(model.inspect("distribution" if folder == Path("/usr") else folder.name, folder))
     unique: dict[object, Toolchain] = {}
@@ -214,94 +212,3 @@ def present(home: Home, what: str) -> Toolchain:
     if not toolchain.present:
         raise InputError(f"{what} is not installed", f"rocmforge toolchain install {what}")
     return toolchain
-
-
-def _download(home: Home, choice: Choice) -> Toolchain:
-    forecast = choice.toolchain
-    before = {toolchain.name for toolchain in found(home)}
-    with home.lock(f"install-{forecast.name}", f"installing {forecast.name}"):
-        home.cache.mkdir(parents=True, exist_ok=True)
-        for toolchain in found(home):  # the process that we waited for may have done it
-            if toolchain.name not in before and toolchain.name.startswith(forecast.name):
-                return toolchain
-        files.need_space(home.data, debian.SIZE if choice.debian else amd.SIZE, forecast.label)
-        if choice.debian:
-            folder = debian.install(home, forecast.name, choice.debian)
-        else:
-            assert choice.archive
-            folder = amd.install(home, choice.archive)
-    return _installed(folder)
-
-
-def install(home: Home, choice: Choice) -> Toolchain:
-    """The chosen toolchain, downloaded if it has to be."""
-    chosen = choice.toolchain
-    sysroot.install(home, chosen)
-    if chosen.present:
-        return chosen
-    equipment = {name: getattr(chosen, name) for name in ("sysroot", "gcc", "vulkan_sdk")}
-    return msgspec.structs.replace(_download(home, choice), **equipment)
-
-
-def is_same_root(toolchain: Toolchain, who: Identity) -> bool:
-    if toolchain.image or not toolchain.root:
-        return bool(who.image) and toolchain.image == who.image
-    return debian.packages(toolchain.root) == who.packages
-
-
-def same_root(home: Home, who: Identity) -> Toolchain:
-    """A manifest's image, or a root with exactly its packages. One made for a manifest is never chosen for a recipe."""
-    same = next((toolchain for toolchain in found(home) if is_same_root(toolchain, who)), None)
-    if same:
-        return same
-    if who.image:
-        return container.install(home, who.image)
-    with home.lock(f"install-{debian.SHARED}", "making a Debian root"):
-        return _installed(debian.install_exactly(home, who.packages, who.snapshot))
-
-
-def _installed(folder: Path) -> Toolchain:
-    if toolchain := _own(folder):
-        return toolchain
-    raise WorkError(f"{folder} holds no usable ROCm", f"rocmforge toolchain remove {folder.name}")
-
-
-def add(home: Home, what: str, name: str | None) -> Toolchain:
-    """Make an image, or an install in an unusual place, known."""
-    path = Path(what)
-    if not path.exists() and (":" in what or "@" in what):
-        return container.install(
-            home, what.removeprefix("docker://"), name and values.name(name, "toolchain name", None)
-        )
-    toolchain = model.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
-    link = home.data / "toolchains" / toolchain.name
-    if toolchain.name in lookup.available(home, "toolchains") or os.path.lexists(link):
-        if os.path.realpath(link) == toolchain.rocm:
-            return toolchain
-        raise InputError(f"the name {toolchain.name} is taken", "give another with --name")
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(toolchain.rocm or "")
-    return toolchain
-
-
-def remove(home: Home, name: str) -> None:
-    """Delete a downloaded toolchain that no build needs, or forget an added one."""
-    own = {path.name: path for path in (home.data / "toolchains").glob("[!.]*")}
-    matches = [name] if name in own else [other for other in own if other.rpartition("-")[0] == name]
-    if len(matches) != 1:
-        raise InputError(f"{name} is not one toolchain that rocmforge installed or was given", suggest(name, own))
-    folder = own[matches[0]]
-    if folder.is_symlink():
-        return folder.unlink()
-    store = Store(home)
-    used = {id: model.of(Build(store.builds / id).local.toolchain) for id in store.ids()}
-    if ids := [id for id, toolchain in used.items() if toolchain and str(folder) in (toolchain.root, toolchain.rocm)]:
-        raise WorkError(
-            f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(id[:12] for id in ids)}"
-        )
-
-    def refuse() -> None:
-        raise WorkError(f"{name} is in use", "try again when the build or program has ended")
-
-    with home.unleased(folder.name, refuse):
-        files.discard(folder)

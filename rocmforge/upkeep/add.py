@@ -12,7 +12,7 @@ from rocmforge.recipe import load, lookup, values
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patches, tree
 from rocmforge.source.gitstore import GitStore
-from rocmforge.upkeep import save
+from rocmforge.upkeep import layout, overlay, save
 
 _PULL = re.compile(r"(?:#|pr:?)?(\d+)|(https?://.+)/pull/(\d+)(?:/\w*)?(?:#.*)?")
 _BRANCH = re.compile(r"(https?://github\.com/[^/]+/[^/]+)/tree/(.+)|(.+)#(?!sha256=)(.+)")
@@ -26,7 +26,7 @@ def pull_head(store: GitStore, repo: str, number: int) -> str:
 
 
 def _item(store: GitStore, recipe: Recipe, what: str, branch: str | None) -> dict[str, Any]:
-    own = save.own_path(store.home, recipe)
+    own = overlay.own_path(store.home, recipe)
     local = Path(what).exists()
     if not branch and not local and (pull := _PULL.fullmatch(what)):
         repo, number = pull[2] or recipe.repo, int(pull[1] or pull[3])
@@ -40,7 +40,7 @@ def _item(store: GitStore, recipe: Recipe, what: str, branch: str | None) -> dic
         tip = store.resolve(branch, repo)
         return {"repo": repo, "range": f"{patches.branch_base(store, recipe, repo, tip)}..{tip}"}
     if local:
-        return {"series" if Path(what).is_dir() else "file": save.relative(Path(what).resolve(), own)}
+        return {"series" if Path(what).is_dir() else "file": layout.relative(Path(what).resolve(), own)}
     if re.match(r"\w+://", what):
         url, _, pin = values.url(what, what).partition("#sha256=")
         return {"url": url, "sha256": files.sha256(patches.from_url(store, url, pin or None)[1])}
@@ -54,13 +54,13 @@ def add(store: GitStore, recipe: Recipe, what: str, branch: str | None = None) -
     home = store.home
     with save.editing(home, recipe) as recipe:
         item = _item(store, recipe, what, branch)
-        text = save.text_of(home, recipe)
+        text = overlay.text_of(home, recipe)
         written = text.data.get("patches", [])
 
         def identity(keys: dict[str, Any]) -> list[str]:
             return [str(keys.get(key)) for key in ("pr", "url", "file", "series", "stack", "repo", "range", "paths")]
 
-        items: list[save.Item] = [
+        items: list[layout.Item] = [
             item if identity(keys) == identity(item) else index for index, keys in enumerate(written)
         ]
         text.set_patches(items if item in items else [*items, item])

@@ -17,7 +17,7 @@ from rocmforge.recipe.model import Recipe
 from rocmforge.source import pin, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store import Request, Store
-from rocmforge.upkeep import rebase, releases, save
+from rocmforge.upkeep import overlay, rebase, releases, save, workfolder
 
 MAX_LISTED = 200  # upstream commits in a report
 
@@ -157,12 +157,12 @@ class _Night:
 
     def run(self) -> None:
         home, recipe, result = self.home, self.recipe, self.result
-        if rebase.is_waiting(folder := rebase.work_folder(self.store, recipe)):
+        if workfolder.is_waiting(folder := workfolder.folder_of(self.store, recipe)):
             result.status, result.error = "conflict", f"a rebase is waiting in {folder}"
             return
         result.old = result.new = self.store.obtain(recipe.commit, recipe.repo, recipe.mirrors)
         result.notices = releases.moved(self.store, recipe)
-        result.warnings += filter(None, [save.stale_overlay(home, recipe)])
+        result.warnings += filter(None, [overlay.stale(home, recipe)])
         path = recipe.path
         if targets := self._targets(result.old):
             if not (best := self._search(targets)):

@@ -10,14 +10,14 @@ from typing import Any, Literal
 import msgspec
 
 from rocmforge import files
-from rocmforge.errors import InputError, WorkError
+from rocmforge.errors import WorkError
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import hunks, patches, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.source.replay import Replay, touched
-from rocmforge.upkeep import save
+from rocmforge.upkeep import layout
 
 MAX_CAUSES = 10
 
@@ -48,7 +48,7 @@ class Outcome:
     onto: str
     patches: list[Status]
     old: Sequence[Change] = ()
-    revision: save.Revision | None = None  # None after a conflict or a loss
+    revision: layout.Revision | None = None  # None after a conflict or a loss
     patched: tree.Patched | None = None
     folder: Path | None = None
     range_diff: str = ""
@@ -60,30 +60,15 @@ class Outcome:
         return "; ".join(lost + [f"conflicts in {', '.join(conflicts)}"] * bool(conflicts))
 
 
-class _Saved(msgspec.Struct):
-    """A rebase that waits for a person."""
-
-    fingerprint: str
-    target: Target
-    old: list[str]
-    new: list[str]
-    taken: set[int]
-    reused: set[int]
-    skipped: set[int]
-    dropped: set[str]
-    resolved: set[int]
-
-
 @dataclass
-class _Run:
+class Run:
     store: GitStore
     recipe: Recipe
     target: Target
-    changes: Sequence[Change]
+    old: Sequence[Change]  # the recipe's whole stack
     replay: Replay
     skipped: set[int] = field(default_factory=set)
     dropped: set[str] = field(default_factory=set)  # files that the user removed on purpose
-    resolved: set[int] = field(default_factory=set)
 
     def _diffs(self, git: Git, chain: Sequence[str]) -> list[Change | None]:
         """Each step of a chain as a patch, or None where it stands still."""
@@ -101,9 +86,14 @@ class _Run:
                 names.append(f"{path}:{line}" if line else path)
         return names
 
-    def _judge(self, replay: Replay, conflicts: Collection[int]) -> tuple[list[Status], list[save.Slot]]:
+    def _judge(self, replay: Replay, conflicts: Collection[int]) -> tuple[list[Status], list[layout.Slot]]:
         statuses, slots = [], []
-        pairs = zip(self.changes, self._diffs(replay.git, replay.old), self._diffs(replay.git, replay.new), strict=True)
+        pairs = zip(
+            self.old[self.target.replaces :],
+            self._diffs(replay.git, replay.old),
+            self._diffs(replay.git, replay.new),
+            strict=True,
+        )
         for index, (change, before, after) in enumerate(pairs):
             assert before
             status = Status(change.name, "upstreamed", touched(before.diff), remembered=index in replay.reused)
@@ -115,10 +105,10 @@ class _Run:
                 clean = hunks.essence(before.diff) == hunks.essence(after.diff)
                 if after.diff or not before.diff:
                     status.status = "clean" if clean else "merged"
-                    fresh = replace(change, diff=after.diff, preamble=change.preamble, origin=None)
-                    slots.append(save.Slot(change if after.diff == before.diff else fresh, change, clean))
-                elif index in self.resolved:
-                    status.status = "merged"
+                    fresh = replace(change, diff=after.diff, origin=None)
+                    slots.append(layout.Slot(change if after.diff == before.diff else fresh, change, clean))
+                elif status.lost or self.dropped & set(status.files):  # nothing is left of it, and not by upstream
+                    status.status = "skipped"
         return statuses, slots
 
     def _conflicted(self, paths: list[str]) -> Outcome:
@@ -137,12 +127,9 @@ class _Run:
             )
             status.status, status.files = "conflict", names
             if index in real:
-                causes = self.replay.causes(
-                    [
-                        *names,
-                        *(path for path in self.replay.files(index) if not set(names) <= set(self.replay.files(index))),
-                    ]
-                )
+                touches = self.replay.files(index)
+                renamed = not set(names) <= set(touches)  # then upstream's history is under the old names too
+                causes = self.replay.causes([*names, *touches] if renamed else names)
                 status.commits = [{"commit": commit, "subject": subject} for commit, subject in causes[:MAX_CAUSES]]
             else:
                 status.follows = next(earlier, statuses[min(conflicts)]).name
@@ -177,10 +164,10 @@ class _Run:
             raise WorkError(
                 "the refreshed patches do not give the merged tree, so nothing was changed", "please report this"
             )
-        revision = save.Revision(target.commit, target.build, result, slots, target.item)
+        revision = layout.Revision(target.commit, target.build, result, slots, target.item)
         ranges = (f"{chain[0]}..{chain[-1]}" for chain in (replay.old, replay.new))
         range_diff = replay.git.maybe("range-diff", "--no-color", *ranges) if compare else None
-        return Outcome(target.commit, statuses, self.changes, revision, patched, range_diff=range_diff or "")
+        return Outcome(target.commit, statuses, self.old, revision, patched, range_diff=range_diff or "")
 
 
 def _is_own(recipe: Recipe, change: Change) -> bool:
@@ -188,12 +175,12 @@ def _is_own(recipe: Recipe, change: Change) -> bool:
     return entry.file == recipe.path and bool(entry.keys.file or entry.keys.series)
 
 
-def _start(store: GitStore, recipe: Recipe, target: Target, folder: Path) -> _Run:
+def start(store: GitStore, recipe: Recipe, target: Target, folder: Path) -> Run:
     patched = tree.prepare(store, recipe)
     old = tree.commits(store, patched)[target.replaces :]
     onto = tree.commits(store, tree.apply(store, target.commit, target.release))[-1]
     replay = Replay(store, Replay.repo(store, folder), old, [onto], (recipe.repo, patched.commit, target.commit))
-    return _Run(store, recipe, target, patched.changes[target.replaces :], replay)
+    return Run(store, recipe, target, patched.changes, replay)
 
 
 def target_at(store: GitStore, recipe: Recipe, ref: str | None) -> Target:
@@ -211,117 +198,4 @@ def numbered(store: GitStore, recipe: Recipe, commit: str) -> Target:
 def attempt(store: GitStore, recipe: Recipe, target: Target, *, compare: bool = False) -> Outcome:
     """What a rebase would give. Nothing is written."""
     with store.temporary() as folder:
-        return _start(store, recipe, target, folder).finish(compare=compare)
-
-
-def work_folder(store: GitStore, recipe: Recipe) -> Path:
-    return store.home.data / "rebases" / f"{recipe.name}-{files.digest(str(save.own_path(store.home, recipe)))[:8]}"
-
-
-def _state_file(folder: Path) -> Path:
-    return folder / ".git/rocmforge.json"
-
-
-def is_waiting(folder: Path) -> bool:
-    return _state_file(folder).exists()
-
-
-def _conclude(run: _Run, folder: Path, compare: bool) -> Outcome:
-    outcome = run.finish(compare=compare)
-    replay = run.replay
-    if outcome.revision:
-        save.save(run.store.home, run.recipe, outcome.old, outcome.revision)
-        files.discard(folder)
-        return outcome
-    # After a loss, go back to the patch that lost something, so that it can be resolved again.
-    first = next((index for index, status in enumerate(outcome.patches) if status.lost), replay.done)
-    if first < replay.done:
-        result = replay.new[first + 1]
-        del replay.new[first + 1 :]
-        replay.hand_over(result)
-    else:
-        replay.hand_over()
-    state = _Saved(
-        save.fingerprint(run.recipe),
-        run.target,
-        list(replay.old),
-        replay.new,
-        replay.taken,
-        replay.reused,
-        run.skipped,
-        run.dropped,
-        run.resolved,
-    )
-    files.write_atomic(_state_file(folder), msgspec.json.encode(state))
-    return replace(outcome, folder=folder)
-
-
-def begin(store: GitStore, recipe: Recipe, target: Target, *, compare: bool = False) -> Outcome:
-    """Rebase and save; or leave a work folder, and the recipe untouched. Call within `save.editing`."""
-    folder = work_folder(store, recipe)
-    if is_waiting(folder):
-        fix = f"finish it with `rocmforge rebase {recipe.name} --continue`, or give it up with --abort"
-        raise InputError(f"a rebase of {recipe.name} is waiting in {folder}", fix)
-    files.remove_tree(folder)
-    return _conclude(_start(store, recipe, target, folder), folder, compare)
-
-
-def _waiting(store: GitStore, recipe: Recipe) -> tuple[Path, _Saved]:
-    folder = work_folder(store, recipe)
-    if not is_waiting(folder):
-        raise InputError(f"no rebase of {recipe.name} is waiting", f"start one: rocmforge rebase {recipe.name}")
-    return folder, msgspec.json.decode(_state_file(folder).read_bytes(), type=_Saved)
-
-
-def abort(store: GitStore, recipe: Recipe) -> None:
-    files.discard(_waiting(store, recipe)[0])
-
-
-def _take_resolution(replay: Replay) -> None:
-    git = replay.git
-    git("add", "--update")
-    markers = git.names("diff", "--cached", "--name-only", "-G^(<{7}|>{7}) ", replay.new[-1])
-    expected = git.names("diff", "--name-only", "-G^(<{7}|>{7}) ", replay.old[replay.done], replay.old[replay.done + 1])
-    if unresolved := sorted(set(markers) - set(expected)):
-        raise WorkError(f"conflict markers are still in {', '.join(unresolved)}", f"resolve them in {git.path}")
-    replay.commit_index()
-
-
-def resume(
-    store: GitStore, recipe: Recipe, *, skip: bool = False, drop: Collection[str] = (), compare: bool = False
-) -> Outcome:
-    """Go on from the files in the work folder. `drop` names files whose changes were removed on purpose."""
-    folder, state = _waiting(store, recipe)
-    if state.fingerprint != save.fingerprint(recipe):
-        raise InputError(
-            f"{recipe.name} has changed since this rebase began",
-            "start again after --abort: resolutions are remembered",
-        )
-    patched = tree.prepare(store, recipe)
-    replay = Replay(
-        store,
-        Git(folder),
-        state.old,
-        state.new,
-        (recipe.repo, patched.commit, state.target.commit),
-        state.taken,
-        state.reused,
-    )
-    dropped = state.dropped | {re.sub(r":\d+$", "", name) for name in drop}
-    run = _Run(
-        store,
-        recipe,
-        state.target,
-        patched.changes[state.target.replaces :],
-        replay,
-        state.skipped,
-        dropped,
-        state.resolved,
-    )
-    if skip:
-        run.skipped.add(replay.done)
-        replay.new.append(replay.new[-1])
-    else:
-        run.resolved.add(replay.done)
-        _take_resolution(replay)
-    return _conclude(run, folder, compare)
+        return start(store, recipe, target, folder).finish(compare=compare)

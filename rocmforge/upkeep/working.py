@@ -15,7 +15,7 @@ from rocmforge.source import hunks, patches, pin, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
-from rocmforge.upkeep import rebase, save
+from rocmforge.upkeep import layout, overlay, rebase, save
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def open_folder(store: GitStore, folder: Path, recipe: str | None = None) -> Wor
             f"{folder} does not say which recipe it belongs to", "in it, run `git config rocmforge.recipe RECIPE`"
         )
     loaded = load.load(store.home, recipe)
-    own = save.own_path(store.home, loaded)
+    own = overlay.own_path(store.home, loaded)
     return Working(inner, load.load(store.home, own) if own.exists() else loaded, remotes)
 
 
@@ -79,7 +79,7 @@ def _snapshot(store: GitStore, git: Git, head: str) -> str:
     return head if same else git("commit-tree", "-p", head, "-m", "Uncommitted edits", edited)
 
 
-def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[save.Slot]:
+def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[layout.Slot]:
     """Pair each commit with the patch that it came from: by its diff, or else by its subject."""
     before = patches.as_changes(store.git, old.commit, tree.commits(store, old)[-1])
     unpaired = list(zip(old.changes, before, strict=True))
@@ -101,13 +101,15 @@ def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[save.S
             and hunks.essence(canonical.diff) == hunks.essence(change.diff)
             and canonical.message == change.message
         ):
-            slots.append(save.Slot(was, was, intact=True))
+            slots.append(layout.Slot(was, was, intact=True))
         else:
-            slots.append(save.Slot(replace(change, name=was.name) if was else change, was))
+            slots.append(layout.Slot(replace(change, name=was.name) if was else change, was))
     return slots
 
 
-def _read(store: GitStore, working: Working, tip: str, base: str) -> tuple[tree.Patched, list[save.Slot], tree.Patched]:
+def _read(
+    store: GitStore, working: Working, tip: str, base: str
+) -> tuple[tree.Patched, list[layout.Slot], tree.Patched]:
     git = working.git
     if git("rev-list", "--merges", f"{base}..{tip}"):
         raise InputError("the branch holds merge commits, which cannot be patches", "flatten it with `git rebase`")
@@ -126,7 +128,8 @@ def _read(store: GitStore, working: Working, tip: str, base: str) -> tuple[tree.
         patched = None
     if not patched or patched.tree != wanted:  # an old file applies at another place now
         slots = [
-            save.Slot(replace(change, name=slot.change.name), slot.was) for change, slot in zip(new, slots, strict=True)
+            layout.Slot(replace(change, name=slot.change.name), slot.was)
+            for change, slot in zip(new, slots, strict=True)
         ]
         patched = tree.apply(store, base, [slot.change for slot in slots])
     if patched.tree != wanted:
@@ -155,7 +158,7 @@ def export(store: GitStore, working: Working, branch: str, base: str | None) -> 
         known = git.maybe("config", "--local", "rocmforge.stack")
         if (
             known
-            and known != save.fingerprint(recipe)
+            and known != overlay.fingerprint(recipe)
             and git.maybe("config", "--local", "rocmforge.recipe") == str(recipe.path)
         ):
             fix = "cherry-pick onto a new checkout; or, to overwrite it, `git config --unset rocmforge.stack`"
@@ -165,7 +168,7 @@ def export(store: GitStore, working: Working, branch: str, base: str | None) -> 
         if start == old.commit and [slot.change for slot in slots] == list(old.changes):
             return recipe.path, patched
         build = recipe.build if start == old.commit else rebase.numbered(store, recipe, start).build
-        path = save.save(home, recipe, old.changes, save.Revision(start, build, patched.tree, slots))
+        path = save.save(home, recipe, old.changes, layout.Revision(start, build, patched.tree, slots))
         if known:
             mark(git, load.load(home, path))
     return path, patched
@@ -173,7 +176,7 @@ def export(store: GitStore, working: Working, branch: str, base: str | None) -> 
 
 def mark(git: Git, recipe: Recipe) -> None:
     git("config", "rocmforge.recipe", recipe.path)
-    git("config", "rocmforge.stack", save.fingerprint(recipe))
+    git("config", "rocmforge.stack", overlay.fingerprint(recipe))
 
 
 def checkout(store: GitStore, recipe: Recipe, into: Path) -> tree.Patched:
