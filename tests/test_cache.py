@@ -174,6 +174,15 @@ def test_random_edits_give_the_plain_compilers_bytes(bench):
     assert outcomes == {"unchanged", "same_code", "compiled"}
 
 
+def test_a_header_that_defines_functions_out_of_order(bench):
+    bench = bench("c++")
+    names = ("zeta", "mu", "alpha")  # from a precompiled header, clang emits these in the order of their names
+    declared = "".join(f"__attribute__((weak)) int {name}(int);\n" for name in names)
+    defined = "".join(f"int {name}(int x) {{ return x + {len(name)}; }}\n" for name in names)
+    bench.write("source/common.h", f'{COMMON}extern "C" {{\n{declared}{defined}}}\n')
+    assert bench.compile() == "compiled"
+
+
 def test_warnings_and_errors_come_back(bench):
     bench = bench("c++")
     bench.edit("source/common.h", "static inline const", '#warning "in the header"\nstatic inline const')

@@ -75,10 +75,10 @@ class Job:
         """Takes that IR's file as one more argument."""
         return [*self._without(_FRONT_END)[:-2], "ir"]
 
-    def precompile(self) -> list[str]:
+    def for_header(self, action: str) -> list[str]:
         """Takes a header as one more argument. Nothing in it is particular to one source file."""
         argv = self._without({"-main-file-name", "-fcuda-include-gpubinary", "-mlink-builtin-bitcode"})
-        return ["-emit-pch" if word in _ACTIONS else word for word in argv[:-1] if not word.startswith("-cuid=")]
+        return [action if word in _ACTIONS else word for word in argv[:-1] if not word.startswith("-cuid=")]
 
     def _without(self, options: set[str]) -> list[str]:
         kept, words = [], iter(self.argv)

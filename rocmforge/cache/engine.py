@@ -8,6 +8,7 @@ Each of clang's jobs is looked up on its own, so there is an entry for each gfx 
 
 import os
 import re
+import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -143,8 +144,24 @@ class Engine:
         task.said.append(made.said)
         return made
 
+    def _keeps_order(self, task: Task, job: Job, stem: str, state: State) -> bool:
+        """Whether the code that the headers themselves define comes out the same from their precompiled form.
+
+        Clang emits it in the order in which it is loaded, and that is not always the order in which it was written.
+        """
+        argv = job.for_header("-emit-obj")
+        key = self._key("order", driver.portable(argv, self.site.folder), state.digest)
+        if (same := self.shelf.get(key, bool)) is None:
+            shutil.copyfile(self._host(f"{stem}.h"), self._host(f"{stem}.user"))
+            objects = set()
+            for options in ([], ["-include-pch", f"{stem}.pch"]):
+                task.run("headers", [*argv, f"{stem}.user", "-w", *options], f"{stem}.o")
+                objects.add(self._host(f"{stem}.o").read_bytes())
+            self.shelf.put(key, same := len(objects) == 1)
+        return same
+
     def _precompiled(self, task: Task, job: Job, choice: Choice, search: list[str]) -> Precompiled | None:
-        argv = job.precompile()
+        argv = job.for_header("-emit-pch")
 
         def make() -> Precompiled | None:
             stem = f"{self.site.folder}/{FOLDER}/tmp/header-{files.digest(argv, choice.headers)[:16]}"
@@ -157,7 +174,9 @@ class Engine:
                 return None
             reads = self._reads(task, f"{stem}.d")
             state = self.inputs.state(reads, search)
-            return Precompiled(f"{stem}.pch", reads, state, said) if state and state.changed < began else None
+            if not state or state.changed >= began or not self._keeps_order(task, job, stem, state):
+                return None
+            return Precompiled(f"{stem}.pch", reads, state, said)
 
         header = self.once((tuple(argv), choice.headers), make)
         if header is None or header.state.positional or self.inputs.state(header.reads, search) != header.state:
