@@ -93,6 +93,8 @@ def rebasing(work):
     changed = fork(
         "diff", "--name-only", "--diff-filter=M", pin, "b11401", "--", "*.cpp", "*.h", "*.cu", "*.cuh"
     ).split()
+    # Patches add lines at a file's end, so files whose end upstream changed would conflict.
+    changed = [path for path in changed if len({fork("show", f"{ref}:{path}")[-200:] for ref in (pin, "b11401")}) == 1]
     rng = random.Random(1)
     for number in range(200):
         with (fork.path / rng.choice(changed)).open("a") as file:

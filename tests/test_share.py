@@ -223,13 +223,19 @@ def test_sources_are_enough_for_an_offline_rebuild(cli, built, project, mini, se
     assert cli.json("reproduce", "one.zst", "--yes", env=elsewhere)["identical"]
 
 
+def sealed(path, members):
+    with bundle.writing(path, "rocmforge-0") as writer:
+        for name, content in members.items():
+            writer.add(name, content)
+    return path
+
+
 def repacked(project, change):
     """A well-sealed bundle with other members."""
     with tarfile.open(fileobj=zstandard.open(project / "b.zst"), mode="r|") as tar:
         members = {m.name.partition("/")[2]: m.linkname or tar.extractfile(m).read() for m in tar}
     change(members)
-    bundle.write(project / "bad.zst", "rocmforge-0", members)
-    return project / "bad.zst"
+    return sealed(project / "bad.zst", members)
 
 
 def test_a_damaged_or_hostile_bundle_leaves_nothing(cli, built, project, home, monkeypatch):
@@ -261,9 +267,8 @@ def test_a_bundle_for_a_newer_machine_is_refused(cli, built, project, elsewhere)
     made = manifest.read(folder / "bin/manifest.json")
     members = {output.path: output.link or folder / output.path for output in made.outputs}
     index = msgspec.json.encode(bundle.Index(1, "9.99"))
-    bundle.write(
+    sealed(
         project / "b.zst",
-        "rocmforge-0",
         {"bundle.json": index, "bin/manifest.json": folder / "bin/manifest.json"} | members,
     )
     said = cli.error("install", "b.zst", "--yes", env=elsewhere, status=1)

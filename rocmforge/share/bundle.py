@@ -58,35 +58,43 @@ def _mode(content: Content) -> int:
     )
 
 
-def listed(name: str, content: Content) -> Output:
-    """An extra file as it will be once unpacked. Links are followed."""
-    if isinstance(content, bytes):
-        return Output(name, files.sha256(content), len(content), f"{_mode(content):o}")
-    return Output(name, files.file_sha256(content), content.stat().st_size, f"{_mode(content):o}")
+class Writer:
+    """Each file is read once, and hashed on its way in."""
+
+    def __init__(self, packed: IO[bytes], top: str) -> None:
+        self.packed, self.top = packed, top
+
+    def add(self, name: str, content: Content | str) -> Output:
+        """Takes a file, its content, or as text the target of a link. Gives it as it will be once unpacked."""
+        member = tarfile.TarInfo(f"{self.top}/{name}")
+        member.mtime = _EPOCH
+        if isinstance(content, str):
+            member.type, member.linkname = tarfile.SYMTYPE, content
+            self.packed.write(member.tobuf(tarfile.GNU_FORMAT))
+            return Output(name, files.sha256(os.fsencode(content)), len(content), link=content)
+        member.mode = _mode(content)
+        member.size = len(content) if isinstance(content, bytes) else content.stat().st_size
+        self.packed.write(member.tobuf(tarfile.GNU_FORMAT))
+        hasher = hashlib.sha256()
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source:
+            while chunk := source.read(1 << 18):
+                hasher.update(chunk)
+                self.packed.write(chunk)
+        self.packed.write(bytes(-member.size % tarfile.BLOCKSIZE))
+        return Output(name, hasher.hexdigest(), member.size, f"{member.mode:o}")
 
 
-def write(path: Path, top: str, members: dict[str, Content | str]) -> None:
-    """A member is a file, its content, or as text the target of a link."""
-    compressor = zstandard.ZstdCompressor(LEVEL, threads=min(4, os.cpu_count() or 1))
+@contextmanager
+def writing(path: Path, top: str) -> Iterator[Writer]:
+    # The bytes follow from the job size, and not from the number of threads. Small jobs bound the memory.
+    threads = min(4, os.cpu_count() or 1)
+    settings = zstandard.ZstdCompressionParameters.from_level(LEVEL, threads=threads, job_size=1 << 21)
+    compressor = zstandard.ZstdCompressor(compression_params=settings)
     with files.draft_file(path) as file:
         sink = _Hashing(file)
-        with (
-            compressor.stream_writer(cast(IO[bytes], sink), closefd=False) as packed,
-            tarfile.TarFile(
-                fileobj=cast(IO[bytes], packed), mode="w", format=tarfile.GNU_FORMAT, copybufsize=1 << 20
-            ) as tar,
-        ):
-            for name, content in members.items():
-                member = tarfile.TarInfo(f"{top}/{name}")
-                member.mtime = _EPOCH
-                if isinstance(content, str):
-                    member.type, member.linkname = tarfile.SYMTYPE, content
-                    tar.addfile(member)
-                    continue
-                with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source:
-                    member.mode, member.size = _mode(content), source.seek(0, os.SEEK_END)
-                    source.seek(0)
-                    tar.addfile(member, source)
+        with compressor.stream_writer(cast(IO[bytes], sink), closefd=False) as packed:
+            yield Writer(cast(IO[bytes], packed), top)
+            packed.write(bytes(2 * tarfile.BLOCKSIZE))
         file.write(_TRAILER + sink.hasher.digest())
 
 

@@ -1,130 +1,26 @@
-"""Chooses what goes into a bundle."""
+"""Packs a build."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rocmforge import files, manifest, templates
-from rocmforge.build import elf, result
-from rocmforge.errors import InputError, WorkError
+from rocmforge import files, manifest
+from rocmforge.build import elf
+from rocmforge.errors import WorkError
 from rocmforge.home import Home
-from rocmforge.share import bundle, diff
+from rocmforge.share import bundle
 from rocmforge.share.bundle import Content
 from rocmforge.store import Build
-from rocmforge.toolchain import model, sandbox
-from rocmforge.toolchain.model import Toolchain
 
 # Variables that tune a run. Others, and any value with a path in it, may be private, and may not be safe to take.
 _TUNING = re.compile(
     r"(LLAMA_ARG_(CACHE_TYPE_[KV]|LOAD_MODE|FLASH_ATTN|SPLIT_MODE)|(HIP|HSA|GGML|NCCL|RCCL|ROCBLAS)_(?!\w*(LIB|PATH|FILE|DIR|TOKEN|KEY|PLUGIN))\w+)=[\w.,-]*"
 )
-# Libraries that are opened at run time, which no ELF header names.
-_OPENED = {"hip": ("libamd_comgr.so.?",), "vulkan": ("libvulkan_radeon.so",)}
-_LOADER = "/usr/lib64/ld-linux-x86-64.so.2"
-_ENV = "/usr/bin/env"
-_ROOT_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
 def shareable(env: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if _TUNING.fullmatch(f"{name}={value}")}
-
-
-def _real(toolchain: Toolchain, path: str) -> Path:
-    """The file behind a path, with each link followed inside the toolchain's root."""
-    host = toolchain.on_host(path)
-    if toolchain.root and host.is_symlink():
-        return _real(toolchain, os.path.join(os.path.dirname(path), os.readlink(host)))
-    return host
-
-
-def _kernels(toolchain: Toolchain, gfx: tuple[str, ...]) -> Iterator[tuple[Path, str]]:
-    """rocBLAS's files for these targets, each with its path from the library's folder."""
-    for folder in (
-        *toolchain.in_rocm("rocblas"),
-        *toolchain.in_rocm("hipblaslt"),
-        toolchain.on_host(f"{toolchain.rocm}/.kpack"),
-    ):
-        for path in files.walk(folder):
-            name = str(path.relative_to(folder.parent))
-            targets = set(model.TARGET.findall(name))
-            if targets & set(gfx) or (gfx and not targets):
-                yield path, name
-
-
-def _loaded(build: Build, toolchain: Toolchain) -> dict[str, str]:
-    """The libraries that a build takes from outside its bin/, by name."""
-    box = sandbox.Sandbox(toolchain, build.path, writable=False)
-    patterns = [pattern for backend in build.manifest.plan.backends for pattern in _OPENED.get(backend, ())]
-    opened = {path.name: toolchain.inside(path) for pattern in patterns for path in toolchain.in_rocm(pattern)}
-    programs = [f"{box.folder}/bin/{path.name}" for path in files.walk(build.path / "bin") if elf.is_elf(path)]
-    found = result.libraries(box, [*programs, *opened.values(), *([_ENV] if toolchain.root else [])]) | opened
-    own = f"{box.folder}/bin/"
-    return {
-        name: path for name, path in found.items() if "/" not in name and not os.path.normpath(path).startswith(own)
-    }
-
-
-def _small_root(build: Build, toolchain: Toolchain) -> dict[str, Content]:
-    """Of a root, every library that the build loads, and enough else to enter it."""
-    plan = build.manifest.plan
-    libraries = {name: _real(toolchain, path) for name, path in _loaded(build, toolchain).items()}
-    libraries |= {name: path for path, name in _kernels(toolchain, plan.gfx)}
-    others = [_LOADER, _ENV, "/usr/share/libdrm/amdgpu.ids"]
-    if "vulkan" in plan.backends:
-        others += map(toolchain.inside, toolchain.on_host("/usr/share/vulkan/icd.d").glob("radeon_icd*"))
-    members: dict[str, Content] = {f"root/{_ROOT_LIBRARIES}/{name}": path for name, path in libraries.items()}
-    members |= {f"root{path}": _real(toolchain, path) for path in others if _real(toolchain, path).exists()}
-    return members | {f"root{path}": b"" for path in (*sandbox.HOST_FILES, "/usr/local/.keep")}
-
-
-def _rocm_only(build: Build, toolchain: Toolchain) -> dict[str, Content]:
-    """Of the host, ROCm's libraries. The rest is any distribution's."""
-    members: dict[str, Content] = {}
-    for name, path in _loaded(build, toolchain).items():
-        inside = toolchain.private and Path(path).resolve().is_relative_to(Path(toolchain.rocm or "").resolve())
-        if inside or result.ROCM_LIBRARY.match(name):
-            members[f"runtime/{name}"] = Path(path)
-    for file, name in _kernels(toolchain, build.manifest.plan.gfx):
-        unversioned = re.sub(r"/[0-9.]+/", "/", name, count=1)
-        members[name if name.startswith(".kpack") else f"runtime/{unversioned}"] = file
-    return members
-
-
-def _licences(toolchain: Toolchain) -> dict[str, Content]:
-    documents = toolchain.on_host(f"{toolchain.rocm}/share")
-    owners = "(?!node-).*" if toolchain.root or toolchain.private else ".*(roc|hip|hsa|rccl|comgr|common-).*"
-    patterns = ("doc/*/copyright", "doc/*/LICEN[SC]E*", "doc/*/NOTICE*", "licenses/*/*", "common-licenses/*")
-    paths = (path for pattern in patterns for path in documents.glob(pattern) if path.is_file())
-    return {
-        f"licenses/runtime/{path.parent.name}/{path.name}": path
-        for path in paths
-        if re.fullmatch(owners, path.parent.name)
-    }
-
-
-def _runtime(build: Build) -> dict[str, Content]:
-    toolchain = model.of(build.local.toolchain)
-    members: dict[str, Content]
-    if toolchain is None:  # it brought its own
-        members = {extra.path: build.path / extra.path for extra in build.local.extras}
-    elif toolchain.image:
-        raise InputError("a container build's runtime is its image", "pack it without --with-runtime")
-    else:
-        members = (_small_root if toolchain.root else _rocm_only)(build, toolchain) | _licences(toolchain)
-    script = templates.render(
-        "run.sh",
-        env=shareable(build.env),
-        rooted=f"root{_LOADER}" in members,
-        kernels=next(
-            (os.path.dirname(name) for name in sorted(members) if re.search("/rocblas/.*library/[^/]+$", name)), None
-        ),
-        loader=_LOADER,
-        libraries=_ROOT_LIBRARIES,
-    )
-    return members | {"run": script.encode()}
 
 
 def _glibc(contents: Iterable[Content]) -> str | None:
@@ -139,24 +35,25 @@ def _glibc(contents: Iterable[Content]) -> str | None:
 
 def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources: bool = False) -> None:
     folder, made = build.folder(), build.manifest
-    own: dict[str, Content | str] = {output.path: output.link or folder / output.path for output in made.outputs}
-    if wrong := diff.on_disk(folder, made.outputs, [folder / name for name in own if os.path.lexists(folder / name)]):
-        raise WorkError(f"{wrong[0].name} is no longer what the manifest says", "see `rocmforge verify`")
-    extras = _runtime(build) if runtime else {}
-    with TemporaryDirectory(dir=home.data) as scratch, ThreadPoolExecutor(4) as pool:
+    extras: dict[str, Content] = {}
+    if runtime:
+        from rocmforge.share.runtime import collect
+
+        extras = collect(build, shareable(build.env))
+    with TemporaryDirectory(dir=home.data) as scratch, bundle.writing(path, f"rocmforge-{made.id[:12]}") as writer:
         if sources:
             from rocmforge.share import offline
 
             extras |= offline.collect(home, made.plan, Path(scratch))
-        extras = dict(sorted(extras.items()))
-        linked = [
-            content
-            for name, content in (own | extras).items()
-            if name.startswith(("bin/", "runtime/lib")) and not isinstance(content, str)
-        ]
-        glibc = None if any(name.startswith("root/") for name in extras) else _glibc(linked)
-        index = bundle.Index(
-            bundle.FORMAT, glibc, runtime, shareable(build.env), list(pool.map(bundle.listed, extras, extras.values()))
+        writer.add(manifest.LOCATION, build.manifest_path)
+        for output in made.outputs:
+            file = folder / output.path
+            if not file.exists() or writer.add(output.path, output.link or file).sha256 != output.sha256:
+                raise WorkError(f"{output.path} is no longer what the manifest says", "see `rocmforge verify`")
+        listed = [writer.add(name, content) for name, content in sorted(extras.items())]
+        programs = [folder / output.path for output in made.outputs if output.sections]
+        libraries = [content for name, content in extras.items() if name.startswith("runtime/lib")]
+        glibc = None if any(name.startswith("root/") for name in extras) else _glibc([*programs, *libraries])
+        writer.add(
+            bundle.INDEX, files.pretty_json(bundle.Index(bundle.FORMAT, glibc, runtime, shareable(build.env), listed))
         )
-        head: dict[str, Content] = {bundle.INDEX: files.pretty_json(index), manifest.LOCATION: build.manifest_path}
-        bundle.write(path, f"rocmforge-{made.id[:12]}", {**head, **own, **extras})
