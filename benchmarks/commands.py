@@ -80,7 +80,7 @@ def sharing(work):
         f"pack --with-runtime, {size} MiB; tar with zstd",
         lambda: measure([*pack, "--with-runtime"]),
         lambda: tar(top, "."),
-        1,
+        5,
     )
 
 
