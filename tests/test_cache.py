@@ -221,12 +221,14 @@ def test_damaged_entries_are_compiled_again(bench, home):
     bench = bench("c++")
     bench.compile()
     rng = random.Random(8)
+    redone = 0
     for path in sorted((home.cache / "compile").glob("*/*")):
         data = bytearray(path.read_bytes())
         data[rng.randrange(len(data))] ^= 1
         for damaged in (data, data[:20]):
             path.write_bytes(damaged)
-            assert bench.compile() != "unchanged"
+            redone += bench.compile() != "unchanged"
+    assert redone == 2 * 3  # the list of files read, the link from their state, and the object
     assert bench.compile() == "unchanged"
 
 

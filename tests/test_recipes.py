@@ -69,6 +69,7 @@ def test_when_blocks_follow_the_targets(home):
         ("cmake:\n\tA: 1\n", 3, "not valid YAML", "not tabs"),
         ("```\n", 2, "not valid YAML", "remove the ```"),
         ("cmake:\u00a0x\ngfx: y\n", 3, "not valid YAML", "no-break"),
+        ("hip_flags: -DA=$(b)\n", 2, "cannot hold $", "write the value out"),
         ("cmake: [A]\n", 2, "expected a map", "key: value"),
         ("cmake:\n  -DA: 1\n", 3, "not the name of a CMake option", "no -D"),
         ("gfx: gfx1100\ngfx: gfx1201\n", 3, "set twice", "line 2"),

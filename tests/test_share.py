@@ -134,12 +134,12 @@ def test_no_field_becomes_an_option_a_command_or_a_path(cli, built, project, els
 
     def flags(made):
         made["plan"]["cmake"]["CMAKE_CXX_FLAGS"] += command
-        made["plan"]["user_options"]["CMAKE_C_FLAGS"] = f"-O1 -DX=$(touch{project}/ran);y"
+        made["plan"]["user_options"]["CMAKE_C_FLAGS"] = f"-O1 -DX=`touch&{project}/ran`"
 
     assert "is set by rocmforge" in cli.error("reproduce", forged(project, launcher), "--yes", env=elsewhere)
     again = cli.json("reproduce", forged(project, flags), "--yes", env=elsewhere)
     made = cli.json("show", again["path"])["plan"]["cmake"]
-    assert "touch" not in made["CMAKE_CXX_FLAGS"] and made["CMAKE_C_FLAGS"].endswith(";y'")
+    assert "touch" not in made["CMAKE_CXX_FLAGS"] and made["CMAKE_C_FLAGS"].endswith("/ran`'")
     assert not list(project.parent.rglob("ran"))
 
     assert manifest.read(write(project / "m.json", text.replace("\n", "\r\n").encode("utf-16"))).id == built["id"]

@@ -115,7 +115,7 @@ class Launcher:
 
         with link, suppress(ConnectionError):
             cwd, *argv = os.fsdecode(client.receive(link)).split("\0")
-            if self.enabled:
+            if self.enabled and "/CMakeScratch/" not in cwd:  # not the probes of a project within the project
                 name = f"{next(self._numbers)}-"
                 task = Task(cwd, start, f"{self.site.folder}/{FOLDER}/tmp/{name}")
                 try:

@@ -17,10 +17,13 @@ WHERE = "the pasted command"
 
 # What web pages and word processors make of quotes, dashes and spaces.
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u2013\u2014\u00a0", "\"\"''-- ", "\r\u200b\ufeff")
-_SUBSTITUTION = r"\$\((?:[^()]|\([^()]*\))*+\)|`[^`\n]*`"
-_PIECE = re.compile(rf"""'[^']*'|"(?:{_SUBSTITUTION}|\\.|[^"\\])*+"|{_SUBSTITUTION}|\\.|[^\s'"\\;&|$`]+|[$`]""", re.S)
+# Atomic groups, as possessive quantifiers match wrongly in Debian 12's Python.
+_SUBSTITUTION = r"\$\((?>(?:[^()]|\([^()]*\))*)\)|`[^`\n]*`"
+_PIECE = re.compile(
+    rf"""'[^']*'|"(?>(?:{_SUBSTITUTION}|\\.|[^"\\])*)"|{_SUBSTITUTION}|\\.|[^\s'"\\;&|$`]+|[$`]""", re.S
+)
 # A semicolon inside a word is a list that lost its quotes, as in gfx1100;gfx1201.
-_WORD = re.compile(rf"(?:{_PIECE.pattern}|;(?=gfx))++", re.S)
+_WORD = re.compile(rf"(?:{_PIECE.pattern}|;(?=gfx))+", re.S)
 _VARIABLE = re.compile(rf"\\([\\\"$`])|\$\{{(\w+)(?::?-([^}}]*))?\}}|\$(\w+)|{_SUBSTITUTION}")
 _UNKNOWN = "\0"  # stands for what only a shell could tell
 _TOOLCHAIN_VARIABLES = re.compile(r"CC|CXX|HIPCXX|(LD_LIBRARY_)?PATH|(ROCM|HIP)_\w*(PATH|ROOT|PLATFORM)|VULKAN_SDK")
@@ -124,7 +127,7 @@ def _take(result: Imported, name: str, value: str) -> None:
     elif values.owner_advice(name):
         dropped[name] = "rocmforge sets it"
     elif name.endswith("_FLAGS"):
-        flags = values.flags(value, WHERE)
+        flags = values.flags(value.replace("$", _UNKNOWN), WHERE)
         kept = [flag for flag in flags if not (_PATH_FLAG.match(flag) or flag[:1] == "/" or _UNKNOWN in flag)]
         if len(kept) < len(flags):
             dropped[f"paths in {name}"] = "rocmforge sets the toolchain's paths"

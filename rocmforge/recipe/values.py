@@ -69,6 +69,8 @@ def location(value: str, folder: Path, where: str | None) -> str:
 
 def flags(value: Words, where: str) -> tuple[str, ...]:
     """Compiler flags. An item such as `-mllvm --x` is two."""
+    if "$" in "".join(value):  # CMake passes it on as it is, and Ninja takes it for a variable
+        raise InputError("a compiler flag cannot hold $", "write the value out", where)
     try:
         return tuple(flag for item in ([value] if isinstance(value, str) else value) for flag in shlex.split(item))
     except ValueError as error:

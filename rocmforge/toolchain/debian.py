@@ -169,6 +169,9 @@ def install_exactly(home: Home, listed: Sequence[Package], snapshot: str | None)
 
     bases = [base.rstrip("/") for base in (mirror(home), _snapshot_url(home, snapshot)) if base]
 
+    if not bases:
+        raise WorkError("making this build's Debian root needs a Debian mirror", "set ROCMFORGE_DEBIAN_MIRROR to one")
+
     def unpack(package: Package, draft: Path) -> None:
         for base in bases:
             with (
