@@ -1,6 +1,7 @@
 """Builds of real llama.cpp. They share one home, so that later ones find the cache warm."""
 
 import json
+import shutil
 import subprocess
 import sys
 import urllib.request
@@ -80,6 +81,8 @@ PATCHED = (
 
 def test_a_replay_of_real_nights(real, tmp_path):
     """Every night's tree is the one that `git rebase` gives. Three of the nights are built."""
+    for leftovers in ("rebases", "resolutions"):  # of an earlier run
+        shutil.rmtree(SHARED.data / leftovers, ignore_errors=True)
     steps = history.make(SHARED, SHARED.cache / "history")
     upstream = Repo(steps).clone(tmp_path / "upstream")
     upstream.git("checkout", "-q", "-B", "nightly", f"b{history.STEPS[0]}")
@@ -99,11 +102,13 @@ def test_a_replay_of_real_nights(real, tmp_path):
     source = f"source: {{repo: {upstream.path}, commit: {pin}, track: nightly}}\n"
     write(tmp_path / "recipes/replay.yaml", source + "patches: [{series: p}]\nbinaries: [llama-server, llama-bench]\n")
 
-    def resolve(folder):
-        text = (folder / clash).read_text()
+    conflicts = ["src/llama-arch.h", clash]  # on one night, upstream changes the end of the first too
+
+    def resolve(path):
+        text = path.read_text()
         start, middle, end = (text.index(f"\n{sign * 7}") for sign in "<=>")
         theirs = text[text.index("\n", start + 1) : middle]
-        write(folder / clash, text[:start] + theirs + "\n// still mine" + text[text.index("\n", end + 1) :])
+        write(path, text[:start] + theirs + "\n// still mine" + text[text.index("\n", end + 1) :])
 
     seen = {}
     for number in history.STEPS[1:]:
@@ -111,16 +116,19 @@ def test_a_replay_of_real_nights(real, tmp_path):
         if number == 11401:
             before = snapshot(tmp_path / "recipes")
             stopped = real.json("rebase", "replay", status=1)
-            assert [patch["files"] for patch in stopped["patches"] if patch["status"] == "conflict"] == [[clash]]
-            resolve(Path(stopped["path"]))
-            real("rebase", "replay", "--continue")
+            assert [patch["files"][0] for patch in stopped["patches"] if patch["status"] == "conflict"] == conflicts
+            theirs = ("pull", "-q", "--rebase")
+            for name in conflicts:
+                resolve(Path(stopped["path"], name))
+                real("rebase", "replay", "--continue", status=int(name != clash))
+                with pytest.raises(subprocess.CalledProcessError):
+                    fork.git(*theirs)
+                resolve(fork.path / name)
+                fork.git("add", "-u")
+                theirs = ("rebase", "--continue")
+            fork.git(*theirs)
             for name, content in before.items():  # as if that night's result had been thrown away
                 write(tmp_path / "recipes" / name, content)
-            with pytest.raises(subprocess.CalledProcessError):
-                fork.git("pull", "-q", "--rebase")
-            resolve(fork.path)
-            fork.git("add", "-u")
-            fork.git("rebase", "--continue")
         else:
             fork.git("pull", "-q", "--rebase")
         if number in (11378, 11382, 11393):
