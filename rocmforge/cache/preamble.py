@@ -20,7 +20,8 @@ Headers = tuple[str, ...]  # each a path, or <name> for one of the toolchain's
 
 _COMMENT = r"//(?:[^\n\\]|\\.)*|/\*.*?\*/"
 _LEADING = re.compile(
-    rf'(?>(?:\s|{_COMMENT})*)\#[ \t]*(?:(pragma[ \t]+once)|include[ \t]*(<[^>\n]+>|"[^"\n]+"))[ \t]*(?=[\r\n]|//|/\*|\Z)',
+    rf"(?>(?:\s|{_COMMENT})*)"
+    r'\#[ \t]*(?:(pragma[ \t]+once)|include[ \t]*(<[^>\n]+>|"[^"\n]+"))[ \t]*(?=[\r\n]|//|/\*|\Z)',
     re.S,
 )
 _ANY_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*(<[^>\n]+>|"[^"\n]+")')
