@@ -176,6 +176,11 @@ def test_gpu_names(given, targets):
     assert gfx.parse(given) == targets
 
 
+def test_the_nearest_target_does_not_depend_on_the_order():
+    for targets in (["gfx1102", "gfx1201"], ["gfx1201", "gfx1102"]):
+        assert gfx.closest("gfx1210", targets).startswith("did you mean gfx1201")
+
+
 FORUM = """\
 $ export ROCM=/opt/rocm-7.14; ARCHS=gfx1200,gfx1201
 HIPCXX="$(hipconfig -l)/clang" HIP_PATH="$(hipconfig -R)" ROCM_PATH=$ROCM \\\x20

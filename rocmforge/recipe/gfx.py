@@ -36,7 +36,8 @@ def closest(name: str, targets: Iterable[str]) -> str:
     targets = [target for target in targets if target in knowledge("gpus")]
     swapped = [target for target in targets if sorted(target) == sorted(name.lower())]
     if swapped:
-        return f"did you mean {label(swapped[-1])}?"
+        nearest = max(swapped, key=lambda target: (sum(map(str.__eq__, target, name.lower())), target))
+        return f"did you mean {label(nearest)}?"
     return re.sub(r"gfx\w+(?=\?)", lambda found: label(found[0]), suggest(name, [*targets, *_names()]))
 
 
