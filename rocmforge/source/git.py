@@ -70,5 +70,9 @@ class Git:
         """The output of a command that takes -z."""
         return os.fsdecode(self.run(command, "-z", *args, env=env).stdout).split("\0")[:-1]
 
+    def subjects(self, *args: str) -> list[tuple[str, str]]:
+        """The hash and subject of each commit that `git log` lists."""
+        return [(line[:40], line[41:]) for line in self("log", "--format=%H %s", *args).splitlines()]
+
     def init(self, *options: str) -> None:
         self("init", "--quiet", "--template=", "--initial-branch=main", *options)

@@ -9,12 +9,17 @@ from rocmforge.recipe.model import Recipe
 from rocmforge.source.gitstore import GitStore
 
 
+def tag_number(ref: str) -> int | None:
+    """The build number that upstream's tag bN stands for."""
+    tag = re.fullmatch(r"b(\d{1,6})", ref)
+    return int(tag[1]) if tag else None
+
+
 def moved(recipe: Recipe, commit: str, ref: str | None = None) -> Recipe:
     """The recipe at a commit. Its `tree` and build number no longer apply, but a tag bN gives one."""
     if commit == recipe.commit:
         return recipe
-    tag = re.fullmatch(r"b(\d{1,6})", ref or commit)
-    return msgspec.structs.replace(recipe, commit=commit, build=int(tag[1]) if tag else None, trees=())
+    return msgspec.structs.replace(recipe, commit=commit, build=tag_number(ref or commit), trees=())
 
 
 def at(home: Home, recipe: Recipe, ref: str) -> Recipe:

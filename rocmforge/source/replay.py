@@ -100,10 +100,7 @@ class Replay:
         repo, before, after = self.upstream
         with suppress(WorkError):  # without the history, the tip stands for it
             self.store.fork_point(after, repo, before, repo)
-        log = self.store.git(
-            "log", "--format=%H %s", f"{before}..{after}", "--", *(f":(literal){path}" for path in paths)
-        )
-        return [(line[:40], line[41:]) for line in log.splitlines()]
+        return self.store.git.subjects(f"{before}..{after}", "--", *(f":(literal){path}" for path in paths))
 
     def _taken_with(self, index: int) -> list[int]:
         """The patches that upstream took in with this one, if it did: squashed, or changed again since."""

@@ -64,8 +64,8 @@ def _stamp(path: str) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _ask(box: Sandbox, *argv: str, input: bytes = b"") -> str:
-    return process.text(box.run(argv, input=input).stdout).strip()
+def _ask(box: Sandbox, *argv: str) -> str:
+    return process.text(box.run(argv).stdout).strip()
 
 
 def _members(box: Sandbox, needs: Collection[str]) -> dict[str, list[str]]:

@@ -136,9 +136,8 @@ class _Night:
     def _upstream(self, old: str, new: str) -> list[tuple[str, str]]:
         """The commits that lead from one to the other, oldest first."""
         if not self.store.fork_point(new, self.recipe.repo, old, self.recipe.repo):
-            return [(new, self.store.git("log", "-1", "--format=%s", new))]
-        log = self.store.git("log", "--first-parent", "--reverse", "--format=%H %s", f"{old}..{new}")
-        return [(line[:40], line[41:]) for line in log.splitlines()]
+            return self.store.git.subjects("-1", new)
+        return self.store.git.subjects("--first-parent", "--reverse", f"{old}..{new}")
 
     def _targets(self, old: str) -> list[Callable[[], rebase.Target]]:
         store, recipe = self.store, self.recipe

@@ -1,6 +1,5 @@
 """Moves a recipe's patches to another upstream commit."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -12,7 +11,7 @@ import msgspec
 from rocmforge import files
 from rocmforge.errors import WorkError
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import hunks, patches, tree
+from rocmforge.source import hunks, patches, pin, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
@@ -186,8 +185,8 @@ def start(store: GitStore, recipe: Recipe, target: Target, folder: Path) -> Run:
 def target_at(store: GitStore, recipe: Recipe, ref: str | None) -> Target:
     ref = ref or recipe.track
     commit = store.resolve(ref, recipe.repo, recipe.mirrors)
-    tag = re.fullmatch(r"b(\d{1,6})", ref)
-    return Target(commit, int(tag[1])) if tag else numbered(store, recipe, commit)
+    number = pin.tag_number(ref)
+    return numbered(store, recipe, commit) if number is None else Target(commit, number)
 
 
 def numbered(store: GitStore, recipe: Recipe, commit: str) -> Target:
