@@ -25,6 +25,8 @@ from rocmforge.source import pin, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 
+TUNED = (11368, 11378, 11382, 11393)  # the steps that the cache is tuned on; the first is built cold
+
 
 @dataclass(frozen=True)
 class State:
@@ -62,24 +64,31 @@ def unused_declaration(repo, at, path, out):
     return str(out)
 
 
-def states(work, repo, nights):
+def nights(state, numbers):
+    return [replace(state, case=f"night b{number}", at=f"b{number}") for number in numbers]
+
+
+def states(work, repo):
     recipe = work / "nightly.yaml"
     recipe.write_text(
         f"extends: upstream\nsource: {{repo: {json.dumps(str(repo))}}}\nbinaries: [llama-server, llama-bench]\n"
     )
-    state = State("cold, one target", str(recipe), f"b{nights[0]}")
+    state = State("cold, one target", str(recipe), f"b{TUNED[0]}")
     yield state
-    for number in nights[1:]:
-        state = replace(state, case=f"night b{number}", at=f"b{number}")
-        yield state
+    yield from nights(state, TUNED[1:])
+    state = clean = replace(state, at=f"b{TUNED[-1]}")
     for header in ("ggml/src/ggml-cuda/common.cuh", "ggml/include/ggml.h"):
         patch = unused_declaration(repo, state.at, header, work / f"{Path(header).stem}.patch")
         state = replace(state, case=f"unused declaration in {Path(header).name}", patches=(*state.patches, patch))
         yield state
     yield replace(state, case="sibling without GGML_HIP_GRAPHS", defines=("GGML_HIP_GRAPHS=OFF",), folder="sibling")
     yield replace(state, case="add gfx1200", gfx="gfx1200,gfx1201")
+    yield replace(clean, case=f"back to {clean.at}")
+    yield from nights(clean, [number for number in history.STEPS if number > TUNED[-1]])
     yield State("Vulkan, cold", "vulkan", folder="vulkan")
     yield State("Vulkan sibling", "vulkan", settings=("cpu=x86-64-v3",), folder="vulkan-sibling")
+    yield replace(clean, case=f"back to b{history.STEPS[0]}", at=f"b{history.STEPS[0]}")
+    yield from nights(clean, [number for number in history.STEPS[1:] if number < TUNED[0]])
 
 
 def home_in(folder, shared):
@@ -175,25 +184,27 @@ def report(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder to work in; an interrupted run goes on from it")
-    parser.add_argument("--nights", type=int, nargs="+", default=history.STEPS, help="the first is built cold")
+    parser.add_argument("--side", choices=["peer", "ours"], help="stop after this side's part")
     parser.add_argument("--cases", default="", help="a pattern; only cases that match are run")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
     work = args.work.resolve()
     work.mkdir(exist_ok=True)
     shared = Home.default()
-    repo = history.make(shared, work / "history", args.nights)
+    repo = history.make(shared, work / "history")
     record = work / "results.json"
     results = json.loads(record.read_text()) if record.exists() else {"peer": {}, "ours": {}}
     for side in (peer, ours):
         home = home_in(work / f"home-{side.__name__}", shared)
         done = results[side.__name__]
-        for state in states(work, repo, args.nights):
+        for state in states(work, repo):
             if state.case not in done and re.search(args.cases, state.case):
                 with (work / f"{side.__name__}.log").open("a") as log:
                     done[state.case] = side(work, home, state, args.jobs, log)
                 record.write_text(json.dumps(results, indent=1))
                 print(f"{side.__name__}: {state.case}: {done[state.case]['seconds']:.1f} s", file=sys.stderr)
+        if args.side == side.__name__:
+            return
     report(results)
 
 

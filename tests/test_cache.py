@@ -12,7 +12,7 @@ from helpers import write
 
 from rocmforge import process
 from rocmforge.build import elf
-from rocmforge.cache import command, inputs, preamble, service
+from rocmforge.cache import command, inputs, ir, preamble, service
 from rocmforge.cache.entries import Entries
 from rocmforge.cache.inputs import Site
 from rocmforge.toolchain import catalog, identity
@@ -172,6 +172,24 @@ def test_random_edits_give_the_plain_compilers_bytes(bench):
             bench.write(bench.source, f"{rng.choice(lines)}\n{SOURCES['c++']}int at() {{ return __LINE__; }}\n")
         outcomes.add(bench.compile())
     assert outcomes == {"unchanged", "same_code", "compiled"}
+
+
+@pytest.mark.parametrize(("language", "asm"), [("hip", "s_nop 1"), ("c++", "pause")])
+def test_inline_assembly_that_only_moved_is_the_same_code(bench, language, asm):
+    bench = bench(language)
+    bench.edit("source/common.h", "return s;", f'asm volatile("{asm}"); return s;')
+    assert bench.compile() == "compiled"
+    bench.write("source/second/value.h", "void unused();\n#define VALUE 2\n")
+    assert bench.compile() == "same_code"
+    bench.edit("source/common.h", asm, f"{asm}\\n{asm}")
+    assert bench.compile() == "compiled"
+
+
+def test_only_the_marks_of_places_are_blanked():
+    text = b"; name\ncall asm, !srcloc !1\ncall asm, !srcloc !2\nload, !align !2\n!1 = !{i64 70}\n!2 = !{i64 8}\n"
+    assert ir.without_places(text) == ir.without_places(text.replace(b"70", b"71"))
+    assert ir.without_places(text) != ir.without_places(text.replace(b"i64 8", b"i64 4"))
+    assert ir.without_places(text) != ir.without_places(text.replace(b"!srcloc !2", b"!srcloc !1"))
 
 
 def test_a_header_that_defines_functions_out_of_order(bench):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -68,8 +68,11 @@ class Job:
 
     def front_end(self) -> list[str]:
         """Writes the IR that the optimiser would have started from, with its use lists in order."""
-        rest = [word for word in self.argv[2:] if word not in (*_ACTIONS, "-emit-llvm-uselists")]
-        return [*self.argv[:2], "-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes", *rest]
+        return _unoptimised(self.argv, "-emit-llvm-bc")
+
+    def printer(self) -> list[str]:
+        """Takes that IR's file as one more argument, and writes it as text."""
+        return _unoptimised(self.back_end(), "-emit-llvm")
 
     def back_end(self) -> list[str]:
         """Takes that IR's file as one more argument."""
@@ -90,7 +93,12 @@ class Job:
         return kept
 
 
-def portable(argv: list[str] | tuple[str, ...], folder: str) -> list[str]:
+def _unoptimised(argv: Sequence[str], action: str) -> list[str]:
+    rest = [word for word in argv[2:] if word not in (*_ACTIONS, "-emit-llvm-uselists")]
+    return [*argv[:2], action, "-emit-llvm-uselists", "-disable-llvm-passes", *rest]
+
+
+def portable(argv: Sequence[str], folder: str) -> list[str]:
     """For a key: without the build folder where it cannot reach the output."""
     return [word.replace(folder, "") if word.startswith("-f") and _PLACE.match(word) else word for word in argv]
 

@@ -20,7 +20,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from rocmforge import files
-from rocmforge.cache import driver, inputs
+from rocmforge.cache import driver, inputs, ir
 from rocmforge.cache.command import Command, NotUnderstoodError
 from rocmforge.cache.driver import OUTPUT, Job
 from rocmforge.cache.inputs import Inputs, Site, State
@@ -153,11 +153,14 @@ class Engine:
         key = self._key("order", driver.portable(argv, self.site.folder), state.digest)
         if (same := self.shelf.get(key, bool)) is None:
             shutil.copyfile(self._host(f"{stem}.h"), self._host(f"{stem}.user"))
-            objects = set()
-            for options in ([], ["-include-pch", f"{stem}.pch"]):
+            precompiled = ["-include-pch", f"{stem}.pch"]
+
+            def output(argv: list[str], *options: str) -> bytes:
                 task.run("headers", [*argv, f"{stem}.user", "-w", *options], f"{stem}.o")
-                objects.add(self._host(f"{stem}.o").read_bytes())
-            self.shelf.put(key, same := len(objects) == 1)
+                return self._host(f"{stem}.o").read_bytes()
+
+            text = output(job.for_header("-emit-llvm"), "-disable-llvm-passes", *precompiled)
+            self.shelf.put(key, same := ir.definitions(text) < 2 or output(argv) == output(argv, *precompiled))
         return same
 
     def _precompiled(self, task: Task, job: Job, choice: Choice, search: list[str]) -> Precompiled | None:
@@ -184,6 +187,14 @@ class Engine:
         reached = self.once(header.path, lambda: {os.path.normpath(path) for path in header.reads})
         return header if reached.isdisjoint(choice.unfinished) else None
 
+    def _code(self, task: Task, job: Job, bitcode: str) -> str:
+        """A hash of all that the back end takes from the IR."""
+        data = self._host(bitcode).read_bytes()
+        if ir.may_hold_places(data):
+            task.run(f"{job.side} front end", [*job.printer(), bitcode], f"{bitcode}.ll")
+            data = ir.without_places(self._host(f"{bitcode}.ll").read_bytes())
+        return files.sha256(data)
+
     def _compile(
         self,
         task: Task,
@@ -203,9 +214,9 @@ class Engine:
         began = time.time_ns()
         chosen = choice()
         header = chosen and self._precompiled(task, job, chosen, search)
-        ir, depfile = f"{output}.bc", f"{output}.d"
+        bitcode, depfile = f"{output}.bc", f"{output}.d"
         argv = [*place(job.front_end()), *_depfile_options(depfile), *(["-include-pch", header.path] if header else [])]
-        said = (header.said if header else b"") + task.run(f"{job.side} front end", argv, ir)
+        said = (header.said if header else b"") + task.run(f"{job.side} front end", argv, bitcode)
         task.parsed = True
         task.said.append(said)
         libraries = [site.shorten(path, task.cwd) for path in job.values("-mlink-builtin-bitcode")]
@@ -213,8 +224,8 @@ class Engine:
         state = self._state(task, reads, search)
 
         back_end = job.back_end()
-        result = self._key("ir", driver.portable(back_end, site.folder), files.file_sha256(self._host(ir)))
-        made = self._pure(task, f"{job.side} back end", result, lambda: [*back_end, ir], output)
+        result = self._key("ir", driver.portable(back_end, site.folder), self._code(task, job, bitcode))
+        made = self._pure(task, f"{job.side} back end", result, lambda: [*back_end, bitcode], output)
         self._record(key, reads, state, began, result, said)
         return made
 

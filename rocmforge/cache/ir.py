@@ -1,0 +1,42 @@
+"""The little that the cache reads of LLVM's IR.
+
+Clang marks each `asm` statement with its offset in all that the file read, for error messages. So any edit
+to any header changes the IR of every file that uses one, and those are among the slowest to compile.
+"""
+
+import re
+from collections import Counter
+
+_MARK = b"srcloc"
+_NODE = re.compile(rb"(?m)^(!\d+) = !\{i64 \d+(?:, i64 \d+)*\}$")
+
+
+def _spellings() -> list[bytes]:
+    """Bitcode writes each letter as two groups of six bits, and the name may start at any bit."""
+    bits = sum((letter & 31 | 32 | letter >> 5 << 6) << 12 * place for place, letter in enumerate(_MARK))
+    return [(bits << shift).to_bytes(10, "little")[1:9] for shift in range(8)]
+
+
+_SPELLINGS = _spellings()
+
+
+def may_hold_places(bitcode: bytes) -> bool:
+    """Only spares work: either wrong answer still gives the right object."""
+    return any(spelling in bitcode for spelling in _SPELLINGS)
+
+
+def without_places(text: bytes) -> bytes:
+    """Each mark keeps its number, as the optimiser may merge statements that share one."""
+    marks = Counter(re.findall(rb"!srcloc (!\d+)\b", text))
+    uses = Counter(re.findall(rb"!\d+\b", text))
+
+    def blank(node: re.Match[bytes]) -> bytes:
+        only_a_mark = marks[node[1]] == uses[node[1]] - 1
+        return node[1] if only_a_mark else node[0]
+
+    return _NODE.sub(blank, text.partition(b"\n")[2])  # the first line is a comment with the file's name
+
+
+def definitions(text: bytes) -> int:
+    """How many functions and variables of the program's own it defines, at most."""
+    return len(re.findall(rb"(?m)^(?:define |module asm |@(?!llvm\.|__hip_cuid_))", text))
