@@ -1,6 +1,7 @@
 """The errors that the library raises. Each names its cause and, where one is known, the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class RocmforgeError(Exception):
@@ -12,11 +13,25 @@ class RocmforgeError(Exception):
         self.fix = fix
         self.where = where
 
+    @property
+    def text(self) -> str:
+        """All of it, for a report."""
+        return "\n".join(filter(None, (self.message, self.where, self.fix)))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.message, self.fix, self.where), self.__dict__
+
 
 class InputError(RocmforgeError):
     """A file, an option or the call is wrong."""
 
     status = 2
+
+
+class UnusedOptionError(InputError):
+    """This source tree does not read a CMake option of the recipe."""
+
+    option = ""
 
 
 class WorkError(RocmforgeError):
@@ -25,6 +40,17 @@ class WorkError(RocmforgeError):
 
 class TreeError(WorkError):
     """This source tree does not take its patches, or does not build. Another commit might."""
+
+
+@contextmanager
+def need_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ImportError as error:
+        raise WorkError(
+            f"{purpose} needs a library that is missing: {error}", f"pip install 'rocmforge[{extra}]'"
+        ) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

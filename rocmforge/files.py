@@ -2,10 +2,12 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -32,6 +34,11 @@ def pretty_json(value: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value, enc_hook=os.fspath), indent=2) + b"\n"
 
 
+def text(data: bytes) -> str:
+    """A user's file as text. Windows tools save UTF-16, or UTF-8 with a mark in front."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def read_limited(path: Path, limit: int, where: str | None = None) -> bytes:
     """The content of a file that the user named."""
     try:
@@ -53,7 +60,7 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def draft_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+def draft_file(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Readers see the old content or the new. A durable write also survives a power cut."""
     path = Path(os.path.realpath(path))
     if path.exists() and not path.is_file():
@@ -61,7 +68,7 @@ def draft_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
             yield file
         if path.exists():
             shutil.copymode(path, draft)
@@ -74,8 +81,8 @@ def draft_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
-    with draft_file(path, durable=durable) as file:
+def write_atomic(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> None:
+    with draft_file(path, durable=durable, mode=mode) as file:
         file.write(data)
 
 
@@ -129,6 +136,15 @@ def locked(path: Path, *, shared: bool = False, if_busy: Callable[[], None] = la
             if_busy()
             fcntl.flock(file, mode)
         yield file.fileno()
+
+
+def is_locked(path: Path) -> bool:
+    with path.open("ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 @contextmanager

@@ -38,6 +38,10 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     conda_mirror: str | None = None
     pypi_index: str | None = None
     cache_size: str = "10G"
+    shared_cache: str | None = None
+    shared_cache_write: str = "off"
+    shared_cache_key: str | None = None
+    shared_cache_signers: str | None = None
 
 
 def parse_size(size: str) -> int:
@@ -55,6 +59,7 @@ class Home:
     cache: Path
     config: Path
     report: Reporter = SILENT
+    bin: Path | None = None  # a folder on the PATH, for links to the commands of `use`
 
     @classmethod
     def at(cls, folder: Path | str, report: Reporter = SILENT) -> "Home":
@@ -68,7 +73,13 @@ class Home:
         import platformdirs
 
         xdg = platformdirs.PlatformDirs("rocmforge")
-        return cls(xdg.user_data_path.resolve(), xdg.user_cache_path.resolve(), xdg.user_config_path, report)
+        return cls(
+            xdg.user_data_path.resolve(),
+            xdg.user_cache_path.resolve(),
+            xdg.user_config_path,
+            report,
+            Path.home() / ".local/bin",
+        )
 
     @cached_property
     def settings(self) -> Settings:
@@ -101,6 +112,17 @@ class Home:
         """Keeps new users away from something; calls `refuse`, which raises, if it has some."""
         return files.locked(self.lock_file(f"lease-{name}"), if_busy=refuse)
 
+    def leased(self, name: str) -> bool:
+        path = self.lock_file(f"lease-{name}")
+        if not path.exists():
+            return False
+        with files.locked(self.lock_file("asking")):  # two who ask at once would take each other for users
+            return files.is_locked(path)
+
+    def working(self) -> AbstractContextManager[int]:
+        """Keeps `gc` waiting, for work that makes builds or toolchains which nothing names yet."""
+        return files.locked(self.lock_file("gc"), shared=True, if_busy=lambda: self.report.note("waiting for gc"))
+
     def recall(self, topic: str, key: object, kind: type[T]) -> T | None:
         try:
             return msgspec.json.decode(self._memo(topic, key).read_bytes(), type=kind)
@@ -110,6 +132,9 @@ class Home:
     def keep(self, topic: str, key: object, value: T) -> T:
         files.write_atomic(self._memo(topic, key), msgspec.json.encode(value))
         return value
+
+    def forget(self, topic: str, key: object) -> None:
+        self._memo(topic, key).unlink(missing_ok=True)
 
     def remember(self, topic: str, key: object, kind: type[T], work: Callable[[], T]) -> T:
         """The result of `work`, which must follow from `key` alone, computed once."""

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -15,6 +15,9 @@ Env = Mapping[str, str]
 Result = subprocess.CompletedProcess[bytes]
 
 FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+TIMED_OUT = 124
+GRACE_SECONDS = 3  # between asking a process to end and killing it
+_KEEPER = f"trap '' TERM; read _; kill -TERM 0; sleep {GRACE_SECONDS}; kill -KILL 0"
 
 
 def text(data: bytes) -> str:
@@ -32,15 +35,17 @@ def started(
     cwd: Path | None = None,
     env: Env | None = None,
     stdin: int | IO[bytes] = subprocess.DEVNULL,
+    stdout: int | IO[bytes] = subprocess.PIPE,
     stderr: int = subprocess.PIPE,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A child that ends, with all that it started, when the block or this process does.
 
     The child joins the process group of a shell that waits on a pipe from us. The kernel closes that
-    pipe however we die, and the shell then signals the group.
+    pipe however we die, and the shell then ends the group.
     """
+    quiet = subprocess.DEVNULL
     with subprocess.Popen(
-        ["/bin/sh", "-c", "read _; kill -TERM 0"], stdin=subprocess.PIPE, env={}, process_group=0
+        ["/bin/sh", "-c", _KEEPER], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0
     ) as keeper:
         try:
             child = subprocess.Popen(
@@ -48,18 +53,22 @@ def started(
                 cwd=cwd,
                 env=env,
                 stdin=stdin,
-                stdout=subprocess.PIPE,
+                stdout=stdout,
                 stderr=stderr,
                 process_group=keeper.pid,
             )
         except OSError as error:
+            keeper.kill()
             raise _unstartable(argv, error) from error
         with child:
             try:
                 yield child
-            except BaseException:
-                os.killpg(keeper.pid, signal.SIGTERM)
-                raise
+            finally:
+                if child.poll() is None:
+                    os.killpg(keeper.pid, signal.SIGTERM)
+                    with suppress(subprocess.TimeoutExpired):
+                        child.wait(GRACE_SECONDS)
+                os.killpg(keeper.pid, signal.SIGKILL)
 
 
 def run(
@@ -71,13 +80,13 @@ def run(
     timeout: float | None = None,
     check: bool = True,
 ) -> Result:
-    """Run to the end and capture the output. A time-out gives status 124."""
+    """Run to the end and capture the output. A time-out gives the status TIMED_OUT."""
     try:
         with started(argv, cwd=cwd, env=env, stdin=subprocess.PIPE) as child:
             out, err = child.communicate(input, timeout)
         result = Result(argv, child.returncode, out, err)
     except subprocess.TimeoutExpired:
-        result = Result(argv, 124, b"", f"no answer in {timeout:g} s".encode())
+        result = Result(argv, TIMED_OUT, b"", f"no answer in {timeout:g} s".encode())
     if check and result.returncode:
         raise WorkError(f"{Path(argv[0]).name} failed: {complaint(result)}")
     return result

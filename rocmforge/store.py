@@ -1,8 +1,9 @@
 """Finished builds, by id, and the references that name them."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -46,6 +47,9 @@ class Local(msgspec.Struct, frozen=True):
     installed: bool = False  # it came as binaries, and was not compiled here
     extras: tuple[Output, ...] = ()  # the runtime that came with it
 
+    def write(self, folder: Path) -> None:
+        (folder / "local.json").write_bytes(msgspec.json.encode(self))
+
 
 @dataclass(frozen=True)
 class Build:
@@ -69,6 +73,9 @@ class Build:
     def env(self) -> dict[str, str]:
         return (self.reference or self.local).env
 
+    def with_env(self, env: dict[str, str]) -> "Build":
+        return Build(self.path, Reference(self.path.name, env))
+
     def folder(self) -> Path:
         if self.path.is_file():
             raise InputError(f"{self.path} is a manifest without its binaries", "name a build")
@@ -91,31 +98,49 @@ class Store:
         return Build(self.builds / id) if (self.builds / id).is_dir() else None
 
     def references(self) -> dict[str, Reference]:
-        return {
-            path.stem: msgspec.json.decode(path.read_bytes(), type=Reference)
-            for path in sorted(self.refs.glob("*.json"))
-        }
+        return {path.stem: found for path in sorted(self.refs.glob("*.json")) if (found := self.reference(path.stem))}
+
+    def reference(self, name: str) -> Reference | None:
+        try:
+            return (
+                None if "/" in name else msgspec.json.decode((self.refs / f"{name}.json").read_bytes(), type=Reference)
+            )
+        except FileNotFoundError:
+            return None
+
+    def named(self, name: str) -> Build | None:
+        reference = self.reference(name)
+        return Build(self.builds / reference.id, reference) if reference and self.get(reference.id) else None
+
+    def request(self, name: str, given: Request) -> Request:
+        """What is not given is as in the recipe's last build."""
+        last = reference.request if (reference := self.reference(name)) else Request()
+        chooser = given if given.rocm or given.toolchain else last
+        return Request(given.recipe, chooser.rocm, chooser.toolchain, given.gfx or last.gfx)
 
     def point(self, name: str, id: str, env: dict[str, str], request: Request) -> Reference:
         with self.home.lock("refs", "changing references"):
-            old = self.references().get(name)
+            old = self.reference(name)
             new = Reference(id, env, (old.previous if old.id == id else old.id) if old else None, request)
             if new != old:
                 files.write_atomic(self.refs / f"{name}.json", files.pretty_json(new))
         return new
 
-    def find(self, what: str) -> Build:
-        """By a recipe's name, an id or its prefix, or the path of a folder, a binary or a manifest."""
-        references = self.references()
-        if what in references and (build := self.get(references[what].id)):
-            return Build(build.path, references[what])
+    def find(self, what: str, ids: list[str] | None = None) -> Build:
+        """By a recipe's name, an id or its prefix, or the path of a folder, a binary or a manifest.
+
+        Who looks up many passes `ids()`, so that the store is listed once.
+        """
+        if build := self.named(what):
+            return build
         if re.fullmatch(f"[0-9a-f]{{{MIN_PREFIX},}}", what):
-            matches = [id for id in self.ids() if id.startswith(what)]
+            ids = ids or self.ids()
+            matches = ids[bisect_left(ids, what) : bisect_left(ids, f"{what}g")]
             if len(matches) > 1:
                 raise InputError(f"{what} starts {len(matches)} ids", "give more digits")
             if matches:
                 build = Build(self.builds / matches[0])
-                own = references.get(build.manifest.recipe)
+                own = self.reference(build.manifest.recipe)
                 return Build(build.path, own if own and own.id == matches[0] else None)
         path = Path(what).resolve()
         if path.is_file() and path.suffix == ".json" and not path.match(manifest.LOCATION):
@@ -126,7 +151,11 @@ class Store:
                     return Build(folder)
             if path.is_file():
                 return Build(path)
-        fix = suggest(what, references) if references else "build one first: rocmforge build RECIPE"
+        fix = (
+            suggest(what, references)
+            if (references := self.references())
+            else "build one first: rocmforge build RECIPE"
+        )
         raise InputError(f"no build is called {what}", fix)
 
     @contextmanager
@@ -153,16 +182,23 @@ class Store:
         files.sync(self.builds)
         return Build(self.builds / id)
 
-    def remove(self, build: Build) -> None:
-        """Delete a build, and the references to it."""
-        id = build.path.name
+    def id_of(self, build: Build) -> str:
         if build.path.parent != self.builds:
             raise InputError(f"{build.path} is not in the store", "see `rocmforge list`")
+        return build.path.name
+
+    def idle(self, id: str) -> AbstractContextManager[int]:
+        """Fails if a program runs from a build, and else keeps any from starting."""
 
         def refuse() -> None:
             raise WorkError(f"{id[:12]} is in use", "stop the programs that run from it")
 
-        with self.home.unleased(id, refuse), self.home.lock("refs", "changing references"):
+        return self.home.unleased(id, refuse)
+
+    def remove(self, build: Build) -> None:
+        """Delete a build, and the references to it."""
+        id = self.id_of(build)
+        with self.idle(id), self.home.lock("refs", "changing references"):
             for name, reference in self.references().items():
                 if reference.id == id:
                     (self.refs / f"{name}.json").unlink()

@@ -49,6 +49,7 @@ def home(tmp_path, monkeypatch):
     home = Home.at(tmp_path / "home")
     monkeypatch.setenv("ROCMFORGE_HOME", str(home.data))
     monkeypatch.setenv("ROCMFORGE_KFD_TOPOLOGY", str(tmp_path / "topology"))
+    monkeypatch.setenv("ROCMFORGE_DRM", str(tmp_path / "drm"))
     monkeypatch.delenv("ROCM_PATH", raising=False)
     shipped = (Path(__file__).parents[1] / "toolchains/rocm.yaml").read_text()
     write(home.config / "toolchains/rocm.yaml", shipped.replace("/opt/", f"{tmp_path}/opt/").replace(", /usr]", "]"))
@@ -96,6 +97,12 @@ def recipe(project):
         return write(project / f"recipes/{name}.yaml", source + text)
 
     return recipe
+
+
+@pytest.fixture
+def model(project):
+    """All that the miniature project's programs need of one."""
+    return write(project / "models/tiny, for tests.gguf", b"GGUF")
 
 
 @pytest.fixture

@@ -3,10 +3,13 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
 import time
+import urllib.request
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -161,3 +164,24 @@ def fake_rocm(root, version="7.14.0", clang="lib/llvm/bin", bitcode="lib/llvm/am
     if version:
         write(root / ".info/version", f"{version}\n")
     return root
+
+
+def processes_in(folder):
+    """The ids of the processes whose command line, or current folder, lies in a folder."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if str(folder) in (entry / "cmdline").read_text(errors="replace") + os.readlink(entry / "cwd"):
+                found.append(int(entry.name))
+    return [pid for pid in found if pid != os.getpid()]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def answer(port, path="/health"):
+    """What a server on loopback says, or None."""
+    with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5) as response:
+        return response.read().decode()

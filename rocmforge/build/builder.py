@@ -1,7 +1,7 @@
 """The one builder: a resolved Plan goes in, and a build in the store comes out."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,8 @@ class Effort:
 
     jobs: int | None = None
     cache: bool = True
+    shared: bool = True  # use the shared cache, if the settings name one
+    claim: Callable[[str], AbstractContextManager[object]] = nullcontext  # a lock among those that share it
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def _compiled(home: Home, resolved: Resolved, effort: Effort) -> Iterator[Path]:
     with home.lease(resolved.toolchain.name), Store(home).scratch() as work:
         with home.report.step(f"write the sources, with {len(resolved.changes)} patches"):
             compile.write_source(home, resolved, work / cmake.SOURCE)
-        yield compile.run(home, resolved, work, effort.jobs, cache=effort.cache)
+        yield compile.run(home, resolved, work, effort)
 
 
 def _compare(home: Home, stored: Build, fresh: Manifest) -> None:

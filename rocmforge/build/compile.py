@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
@@ -16,8 +15,9 @@ import msgspec
 
 from rocmforge import files, manifest, process, templates
 from rocmforge.build import cmake, configured, jobs, layout, page, result
+from rocmforge.build.builder import Effort
 from rocmforge.build.resolve import Resolved
-from rocmforge.cache import service
+from rocmforge.cache import service, shared
 from rocmforge.cache.inputs import Site
 from rocmforge.errors import TreeError, WorkError
 from rocmforge.home import Home
@@ -25,32 +25,25 @@ from rocmforge.progress import Step
 from rocmforge.source import tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store import Local
+from rocmforge.toolchain import explain
 from rocmforge.toolchain.sandbox import Sandbox
 
 SPARE_JOBS = 2
+SPARE_SHARED_JOBS = 8  # these wait on the network too
 SPACE = 1 << 30  # for each gfx target, and once for the rest
-_FIRST_ERROR = re.compile(r"CMake Error|\berror\b[: ]|undefined (reference|symbol)")
-# Failures of the machine, which another commit would not mend.
-_MACHINE = re.compile(r"(?i)No space left on device|Cannot allocate memory|Failed to fork|out of memory|\bKilled\b")
 # Some versions of the shader generator print these and exit with 0.
 _SILENT_FAILURE = re.compile(r"Error executing command for|^cannot compile \S+")
 
 
 def _failure(what: str, log: Path) -> WorkError:
-    lines = process.text(log.read_bytes()).splitlines()
-    if trouble := next(filter(_MACHINE.search, lines), None):
-        return WorkError(f"{what} ran out of memory or disk: {trouble}", "free some, or lower -j", str(log))
-    first = next(
-        (
-            n
-            for n, line in enumerate(lines)
-            if len(line) < 1000 and (_FIRST_ERROR.search(line) or _SILENT_FAILURE.search(line))
-        ),
-        None,
-    )
-    shown = lines[-8:] if first is None else takewhile(lambda line: line[:1] != "[", lines[first : first + 6])
-    where = f"{log}:{len(lines) if first is None else first + 1}"
-    return TreeError("\n".join([f"{what} failed", *(line[:300] for line in shown if line.strip())]), where=where)
+    with log.open("rb") as file:
+        known, error = explain.scan(file)
+    cause = min(explain.causes(known), key=lambda finding: not finding.is_machines, default=None)
+    shown = min(filter(None, (error, cause)), key=lambda finding: finding.line, default=None)
+    kind = WorkError if cause and cause.is_machines else TreeError
+    if shown is None:
+        return kind(f"{what} failed, and printed no error", where=str(log))
+    return kind(f"{what} failed\n{shown.text}", cause.advice if cause else None, f"{log}:{shown.line}")
 
 
 def _run(what: str, box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes]) -> Iterator[str]:
@@ -85,19 +78,22 @@ def write_source(home: Home, resolved: Resolved, source: Path, index: Path | Non
         shutil.copytree(page.folder(home, plan.ui.digest), dist)
 
 
-def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache: bool, keep: bool = False) -> Path:
+def run(home: Home, resolved: Resolved, work: Path, effort: Effort, *, keep: bool = False) -> Path:
     """Build the sources in `work`, and give the folder in it that holds the finished build."""
     plan, toolchain, report = resolved.plan, resolved.toolchain, home.report
     began = time.time()
     files.need_space(work, SPACE * (1 + len(plan.gfx)), "the build")
     box = cmake.sandbox(toolchain, work, isolated=resolved.isolated)
     call = cmake.call(plan.cmake, box)
-    count = count or jobs.fitting(plan.backends)
+    count, cache = effort.jobs or jobs.fitting(plan.backends), effort.cache
+    remote = shared.of(home) if cache and effort.shared else None
     log_path = home.new_log(resolved.name)
     with ExitStack() as stack:
         log = stack.enter_context(log_path.open("wb"))
         launcher = stack.enter_context(
-            service.serving(home, Site(work, box.folder, toolchain.root, plan.toolchain.digest), count)
+            service.serving(
+                home, Site(work, box.folder, toolchain.root, plan.toolchain.digest), count, remote, effort.claim
+            )
         )
         with report.step("configure"):
             hooks = launcher.cmake_options(toolchain.which("glslc") if "vulkan" in plan.backends else None)
@@ -107,11 +103,10 @@ def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache:
         with report.step(f"compile with {count} jobs") as step:
             launcher.enabled = cache
             # The launcher keeps the compilers to `count`. The spare ones wait, or are answered from the cache.
-            _ninja(
-                box, [*call.ninja, f"-j{count + SPARE_JOBS}", "--", *plan.binaries], call.env | launcher.env, log, step
-            )
+            width = count + (SPARE_SHARED_JOBS if remote else SPARE_JOBS)
+            _ninja(box, [*call.ninja, f"-j{width}", "--", *plan.binaries], call.env | launcher.env, log, step)
     if cache:
-        report.note(launcher.summary())
+        report.note(launcher.summary() + (f"; {remote.summary()}" if remote else ""))
 
     with report.step("check the result"):
         stage = result.gather(work, GitStore(home).git.names("ls-tree", "-r", "--name-only", plan.tree), keep=keep)
@@ -127,11 +122,15 @@ def run(home: Home, resolved: Resolved, work: Path, count: int | None, *, cache:
     }
     made = manifest.Manifest(manifest.FORMAT, plan.id, resolved.name, plan, outputs, observed)
     (stage / manifest.LOCATION).write_bytes(files.pretty_json(made))
-    (stage / "local.json").write_bytes(msgspec.json.encode(Local(msgspec.to_builtins(toolchain), resolved.env)))
-    (stage / "build.sh").write_text(script(home, resolved))
-    (stage / "build.sh").chmod(0o755)
+    add_local_files(home, resolved, stage)
     shutil.move(log_path, stage / "build.log")
     return stage
+
+
+def add_local_files(home: Home, resolved: Resolved, stage: Path) -> None:
+    Local(msgspec.to_builtins(resolved.toolchain), resolved.env).write(stage)
+    (stage / "build.sh").write_text(script(home, resolved))
+    (stage / "build.sh").chmod(0o755)
 
 
 def script(home: Home, resolved: Resolved) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from rocmforge.build.resolve import Resolved
-from rocmforge.errors import InputError, TreeError, WorkError, suggest
+from rocmforge.errors import InputError, TreeError, UnusedOptionError, WorkError, suggest
 from rocmforge.home import knowledge
 from rocmforge.progress import Reporter
 from rocmforge.recipe import values
@@ -44,7 +44,9 @@ def _check_unused(resolved: Resolved, output: str, cache: dict[str, str], report
             fix = f"upstream renamed it to {successor}; {values.owner_advice(successor) or 'use that'}"
         else:
             fix = "upstream retired it: remove it"
-        raise InputError(f"CMake did not use the option {name}", fix, resolved.places.get(f"cmake.{name}"))
+        error = UnusedOptionError(f"CMake did not use the option {name}", fix, resolved.places.get(f"cmake.{name}"))
+        error.option = name
+        raise error
 
 
 def check(resolved: Resolved, work: Path, output: str, targets: set[str], report: Reporter) -> None:

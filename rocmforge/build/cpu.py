@@ -8,10 +8,22 @@ from rocmforge.errors import InputError
 from rocmforge.home import knowledge
 
 
-def native() -> tuple[str, ...]:
+def _field(name: str) -> str:
     with Path("/proc/cpuinfo").open() as info:
-        flags = set(next((line for line in info if re.match(r"flags\s*:", line)), "").split())
+        return next((line.partition(":")[2].strip() for line in info if re.match(rf"{name}\s*:", line)), "")
+
+
+def name() -> str:
+    return _field("model name")
+
+
+def native() -> tuple[str, ...]:
+    flags = set(_field("flags").split())
     return tuple(name for name, needs in knowledge("cpu")["features"].items() if flags.issuperset(needs))
+
+
+def lacking(wanted: tuple[str, ...]) -> list[str]:
+    return sorted(set(wanted) - set(native()))
 
 
 def features(cpu: str) -> tuple[str, ...]:

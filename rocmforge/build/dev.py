@@ -23,4 +23,4 @@ def build(home: Home, resolved: Resolved, effort: Effort) -> Path:
             work.mkdir(parents=True)
             marker.touch()
         compile.write_source(home, resolved, work / cmake.SOURCE, work / ".index")
-        return compile.run(home, resolved, work, effort.jobs, cache=effort.cache, keep=True)
+        return compile.run(home, resolved, work, effort, keep=True)

@@ -7,11 +7,10 @@ import msgspec
 from rocmforge.build import cmake, cpu
 from rocmforge.home import Home, knowledge
 from rocmforge.recipe import load, values
+from rocmforge.recipe.checks import COMMON_BINARIES
 from rocmforge.recipe.model import Recipe
 from rocmforge.toolchain import catalog, gpus, needs
 from rocmforge.toolchain.model import Toolchain
-
-DEFAULT_BINARIES = ("llama-server", "llama-cli", "llama-bench", "llama-perplexity")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Draft:
 
     @property
     def binaries(self) -> tuple[str, ...]:
-        return self.recipe.binaries or DEFAULT_BINARIES
+        return self.recipe.checks.with_binaries(self.recipe.binaries or COMMON_BINARIES)
 
     @property
     def wants_page(self) -> bool:

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 # The largest compiler process seen for each backend, with room to spare.
-_BYTES_PER_JOB = {"cpu": 1 << 30, "hip": 5 << 28, "vulkan": 3 << 30}
+BYTES_PER_JOB = {"cpu": 1 << 30, "hip": 5 << 28, "vulkan": 3 << 30}
 
 
-def _memory() -> int:
+def available_memory() -> int:
     available = re.search(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())
     limits = [int(available[1]) << 10] if available else []
     for group in re.findall(r"(?m)^0::/(.*)$", Path("/proc/self/cgroup").read_text()):
@@ -20,5 +20,5 @@ def _memory() -> int:
 
 
 def fitting(backends: tuple[str, ...], memory: int | None = None) -> int:
-    per_job = max(_BYTES_PER_JOB[backend] for backend in backends)
-    return max(1, min(len(os.sched_getaffinity(0)), (memory or _memory()) // per_job))
+    per_job = max(BYTES_PER_JOB[backend] for backend in backends)
+    return max(1, min(len(os.sched_getaffinity(0)), (memory or available_memory()) // per_job))

@@ -12,16 +12,21 @@ from rocmforge.store import Build
 from rocmforge.toolchain import gpus, model, sandbox
 from rocmforge.toolchain.model import Toolchain
 
-_DEVICE_CHOICES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+DEVICE_CHOICES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 _FOR_IMAGES = re.compile(r"(LLAMA|GGML|HIP|HSA|ROC\w*|[NR]CCL|CUDA|GPU|HF|OMP)_|HOME$")
 _FOREIGN = ("libamdhip64.so*", "librocblas.so*", "libhsa-runtime64.so*", "libggml*.so*")
+
+
+def is_foreign(folder: str) -> bool:
+    """Whether it holds a ROCm or a llama.cpp, which would be loaded in place of a build's own."""
+    return any(any(Path(folder).glob(name)) for name in _FOREIGN)
 
 
 def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, str]:
     """The recipe's variables under the user's own, less what would mix in another ROCm or GPU."""
     env = build.env | dict(inherited)
     folders = env.pop("LD_LIBRARY_PATH", "").split(":")
-    if kept := [path for path in folders if path and not any(any(Path(path).glob(name)) for name in _FOREIGN)]:
+    if kept := [path for path in folders if path and not is_foreign(path)]:
         env["LD_LIBRARY_PATH"] = ":".join(kept)
     if build.local.extras:  # a runtime that came in a bundle
         env["LD_LIBRARY_PATH"] = ":".join([f"{build.path}/runtime", *kept])
@@ -35,24 +40,24 @@ def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, s
         env.pop(name, None)
         if toolchain and toolchain.private:
             env[name] = toolchain.rocm or ""
-    present = [gpus.override(env) or target for target in gpus.detect()]
-    usable = [str(index) for index, target in enumerate(present) if target in targets]
-    generic = any(target.endswith("generic") for target in targets)
-    if len(usable) < len(present) and not generic and not any(name in env for name in _DEVICE_CHOICES):
+    present = gpus.targets(env)
+    usable = [str(index) for index, target in enumerate(present) if gpus.runs(target, targets)]
+    if len(usable) < len(present) and not any(name in env for name in DEVICE_CHOICES):
         env["ROCR_VISIBLE_DEVICES"] = ",".join(usable) or "-1"
         if not usable:
             home.report.warn(f"this build is for {', '.join(targets)} and cannot use the {', '.join(present)} here")
     return env
 
 
-def _program(build: Build, name: str) -> str:
-    folder = build.folder() / "bin"
-    programs = [
-        path.name for path in folder.iterdir() if os.access(path, os.X_OK) and not re.search(r"\.so\b", path.name)
-    ]
-    if name not in programs:
-        raise InputError(f"this build has no {name}", suggest(name, programs))
-    return str(folder / name)
+def programs(build: Build) -> list[str]:
+    paths = (build.folder() / "bin").iterdir()
+    return sorted(path.name for path in paths if os.access(path, os.X_OK) and not re.search(r"\.so\b", path.name))
+
+
+def program(build: Build, name: str) -> str:
+    if name not in programs(build):
+        raise InputError(f"this build has no {name}", suggest(name, programs(build)))
+    return str(build.path / "bin" / name)
 
 
 def _prefix(toolchain: Toolchain | None, folder: Path, env: process.Env) -> list[str]:
@@ -67,7 +72,7 @@ def _prefix(toolchain: Toolchain | None, folder: Path, env: process.Env) -> list
 
 def command(build: Build, argv: Sequence[str], env: process.Env) -> list[str]:
     """The command line that starts one of a build's binaries."""
-    return [*_prefix(model.of(build.local.toolchain), build.path, env), _program(build, argv[0]), *argv[1:]]
+    return [*_prefix(model.of(build.local.toolchain), build.path, env), program(build, argv[0]), *argv[1:]]
 
 
 def enter(argv: Sequence[str], env: process.Env) -> int:

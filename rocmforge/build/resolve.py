@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rocmforge.build import cmake, layout, page
-from rocmforge.build.draft import Draft, enabled_features, needs_of
+from rocmforge.build.draft import Draft, enabled_features, make, needs_of
 from rocmforge.home import Home
 from rocmforge.plan import Mirror, Page, Plan, Source, public_url
+from rocmforge.recipe.model import Recipe
 from rocmforge.source import patches, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
+from rocmforge.store import Request
 from rocmforge.toolchain import catalog, identity, manage, needs
 from rocmforge.toolchain.model import Toolchain
 
@@ -94,3 +96,8 @@ def resolve(
     return Resolved(
         plan, recipe.name, toolchain, patched.changes, recipe.repo, recipe.mirrors, recipe.env, recipe.places, isolated
     )
+
+
+def requested(home: Home, recipe: Recipe, request: Request, patched: tree.Patched | None = None) -> Resolved:
+    """Both stages."""
+    return resolve(home, make(home, recipe, gfx=request.gfx, rocm=request.rocm, toolchain=request.toolchain), patched)

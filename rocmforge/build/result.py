@@ -15,6 +15,7 @@ from rocmforge.errors import TreeError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import CodeObject, Output
 from rocmforge.plan import Plan
+from rocmforge.toolchain import explain
 from rocmforge.toolchain.model import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
@@ -156,14 +157,14 @@ def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
     binary = next((name for name in ("llama-server", "llama-cli", "llama-perplexity") if name in plan.binaries), None)
     if binary is None:  # the others have no --version
         return
-    if set(plan.cpu) - set(cpu.native()):
+    if cpu.lacking(plan.cpu):
         home.report.warn("this CPU cannot run the build, so --version was not tried")
         said = commit if _holds(stage, commit.encode()) else ""
     else:
         result = box.run([f"{box.folder}/{STAGE}/bin/{binary}", "--version"])
         said = process.text(result.stdout + result.stderr)
         if result.returncode:
-            raise TreeError(f"{binary} does not start: {process.complaint(result)}")
+            raise TreeError(f"{binary} does not start: {process.complaint(result)}", explain.advice(result.stderr))
     if commit[:7] not in said:
         raise TreeError(
             f"{binary} --version does not name commit {commit}: {said.strip()}",

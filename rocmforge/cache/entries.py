@@ -14,6 +14,8 @@ from rocmforge.home import Home, parse_size
 
 T = TypeVar("T")
 
+FETCHED = "s"  # starts the key of an entry from a shared cache
+
 
 class Usage(msgspec.Struct):
     path: Path
@@ -22,10 +24,18 @@ class Usage(msgspec.Struct):
     limit: int
 
 
-def _seal(key: str, packed: bytes | memoryview) -> bytes:
+def _seal(key: str, packed: bytes) -> bytes:
     hasher = hashlib.sha256(key.encode())
     hasher.update(packed)
     return hasher.digest()
+
+
+def pack(value: object) -> bytes:
+    return zstandard.compress(msgspec.msgpack.encode(value), 1)
+
+
+def unpack(packed: bytes | None, kind: type[T]) -> T | None:
+    return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind) if packed else None
 
 
 class Entries:
@@ -37,23 +47,31 @@ class Entries:
     def _path(self, key: str) -> Path:
         return Path(f"{self.folder}/{key[:2]}/{key[2:]}")
 
-    def get(self, key: str, kind: type[T]) -> T | None:
+    def read(self, key: str) -> bytes | None:
         """None if the entry is absent or damaged."""
         path = self._path(key)
         try:
-            data = memoryview(path.read_bytes())
+            with path.open("rb") as file:
+                seal, packed = file.read(32), file.read()
             os.utime(path)
         except OSError:
             return None
-        if data[:32] != _seal(key, data[32:]):
-            return None
-        return msgspec.msgpack.decode(zstandard.decompress(data[32:]), type=kind)
+        return packed if seal == _seal(key, packed) else None
 
-    def put(self, key: str, value: object) -> None:
-        packed = zstandard.compress(msgspec.msgpack.encode(value), 1)
+    def write(self, key: str, packed: bytes) -> None:
         with suppress(OSError):  # a cache that cannot be written must not fail the build
             files.write_atomic(self._path(key), _seal(key, packed) + packed, durable=False)
             self.written += 1
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        return unpack(self.read(key), kind)
+
+    def put(self, key: str, value: object) -> None:
+        self.write(key, pack(value))
+
+    def own_keys(self) -> list[str]:
+        keys = ("".join(Path(path).parts[-2:]) for _, _, path in self._listing())
+        return [key for key in keys if not key.startswith(FETCHED)]
 
     def _listing(self) -> list[tuple[float, int, str]]:
         listing = []

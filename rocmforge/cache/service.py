@@ -8,8 +8,8 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from itertools import count, cycle
 from pathlib import Path
 
@@ -20,21 +20,26 @@ from rocmforge.cache.engine import FOLDER, CompileError, Engine, Task
 from rocmforge.cache.entries import Entries
 from rocmforge.cache.inputs import Site
 from rocmforge.cache.preamble import Choice
+from rocmforge.cache.shared import Both, Shared
 from rocmforge.home import Home
 
 _LANGUAGES = ("C", "CXX", "HIP")
+
+Claim = Callable[[str], AbstractContextManager[object]]
 
 
 class Launcher:
     """Until it is enabled, every command runs plainly."""
 
-    def __init__(self, home: Home, site: Site, jobs: int) -> None:
+    def __init__(self, home: Home, site: Site, jobs: int, shared: Shared | None, claim: Claim) -> None:
         self.home = home
         self.site = site
         self.jobs = jobs
         self.enabled = False
         self.entries = Entries(home)
-        self.engine = Engine(site, self.entries)
+        self.shared = shared
+        self.claim = claim
+        self.engine = Engine(site, Both(self.entries, shared) if shared else self.entries)
         self.folder = site.work / FOLDER
         self.argv = [
             "/usr/bin/python3" if site.root else os.path.realpath(sys.executable),
@@ -66,7 +71,8 @@ class Launcher:
         counts = Counter(self._outcomes)
         phases = sorted({phase for phase, _ in self._times})
         seconds = {phase: round(sum(spent for name, spent in self._times if name == phase), 1) for phase in phases}
-        return {**{name: counts[name] for name in ("unchanged", "same_code", "compiled", "plain")}, "seconds": seconds}
+        outcomes = {name: counts[name] for name in ("unchanged", "same_code", "compiled", "plain")}
+        return {**outcomes, "seconds": seconds, **({"shared": dict(self.shared.counts)} if self.shared else {})}
 
     def summary(self) -> str:
         line = "cache: {unchanged} unchanged, {same_code} with the same code, {compiled} compiled".format(
@@ -89,8 +95,15 @@ class Launcher:
             yield
 
     def _cached(self, task: Task, argv: list[str]) -> None:
-        engine = self.engine
         parsed = command.parse(argv)
+        # Other machines want the same host code. If one is at it, its result will be in the shared cache.
+        common = self.shared and self.shared.writes and not self.shared.trouble and parsed.language != "hip"
+        name = files.digest(self.site.toolchain, self.site.shorten(parsed.output, task.cwd))
+        with self.claim(name) if common else nullcontext():
+            self._compile(task, parsed, argv)
+
+    def _compile(self, task: Task, parsed: command.Command, argv: list[str]) -> None:
+        engine = self.engine
         if not parsed.splits:
             return engine.deliver(task, parsed, engine.whole(task, parsed, argv))
         if task.cwd == self.site.folder:
@@ -139,8 +152,10 @@ class Launcher:
 
 
 @contextmanager
-def serving(home: Home, site: Site, jobs: int) -> Iterator[Launcher]:
-    launcher = Launcher(home, site, jobs)
+def serving(
+    home: Home, site: Site, jobs: int, shared: Shared | None = None, claim: Claim = nullcontext
+) -> Iterator[Launcher]:
+    launcher = Launcher(home, site, jobs, shared, claim)
     files.remove_tree(launcher.folder)
     (launcher.folder / "tmp").mkdir(parents=True, mode=0o700)
     launcher.folder.chmod(0o700)

@@ -6,7 +6,19 @@ from typing import NoReturn
 
 import click
 
-from rocmforge.cli import building, builds, recipes, sharing, toolchains, upkeep
+from rocmforge.cli import (
+    building,
+    builds,
+    completion,
+    deploying,
+    diagnosing,
+    exploring,
+    measuring,
+    recipes,
+    sharing,
+    toolchains,
+    upkeep,
+)
 from rocmforge.cli.output import fail
 from rocmforge.errors import RocmforgeError, WorkError
 
@@ -17,9 +29,22 @@ def cli() -> None:
     """Build, patch and reproduce ROCm and Vulkan variants of llama.cpp."""
 
 
-for _module in (building, builds, recipes, sharing, toolchains, upkeep):
+for _module in (
+    building,
+    builds,
+    completion,
+    deploying,
+    diagnosing,
+    exploring,
+    measuring,
+    recipes,
+    sharing,
+    toolchains,
+    upkeep,
+):
     for _command in _module.COMMANDS:
         cli.add_command(_command)
+completion.add_names(cli)
 
 
 def main() -> NoReturn:

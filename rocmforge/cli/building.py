@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rocmforge.cli import options, output
+from rocmforge.errors import InputError
 
 if TYPE_CHECKING:
     from rocmforge.build.draft import Draft
@@ -72,10 +73,11 @@ def build(
     """Build RECIPE, and print the build's folder. RECIPE is a name, a path, or a folder from `checkout`."""
     from rocmforge.build import builder, changes, draft, resolve
     from rocmforge.recipe import adjust
+    from rocmforge.share import parcel
     from rocmforge.source import pin
     from rocmforge.store import Build, Request, Store
 
-    home = output.home()
+    home = output.home(working=not dry_run)
     is_folder = options.is_working_folder(home, what)
     if is_folder and (at or added or removed):
         raise click.UsageError("a working folder is built as it is: --at, --with and --without do not apply")
@@ -99,10 +101,10 @@ def build(
         from rocmforge.build import dev as dev_folder
 
         built = builder.Built(resolved.plan.id, Build(dev_folder.build(home, resolved, effort)), reused=False)
-        reference = store.references().get(recipe.name)
+        reference = store.reference(recipe.name)
         before = reference and reference.id
     else:
-        built = builder.build(home, resolved, effort)
+        built = parcel.obtain(home, resolved, effort)
         request = Request(
             "" if is_folder else str(recipe.path),
             rocm and (drafted.toolchain.rocm if Path(rocm).is_dir() else rocm),
@@ -126,7 +128,7 @@ def build(
 
 @click.group()
 def cache() -> None:
-    """Look at the compile cache, or empty it."""
+    """Look at the compile cache, empty it, or share it."""
 
 
 @cache.command()
@@ -155,6 +157,35 @@ def clean(keep: str, as_json: bool) -> None:
     entries.trim(parse_size(keep))
     usage = entries.usage()
     output.result(as_json, usage, f"{usage.entries} entries are left")
+
+
+@cache.command()
+@output.json_option
+def key(as_json: bool) -> None:
+    """Print the public key that signs what this home shares, for others' cache_signers."""
+    from rocmforge.cache import keys
+
+    own = keys.own(output.home(), make=True)
+    assert own
+    output.result(as_json, {"key": keys.public_line(own)}, keys.public_line(own))
+
+
+@cache.command()
+@click.argument("builds", metavar="[BUILD]...", nargs=-1)
+@output.json_option
+def push(builds: tuple[str, ...], as_json: bool) -> None:
+    """Send each BUILD, and the entries compiled in this home, to the shared cache."""
+    from rocmforge.cache import shared
+    from rocmforge.share import parcel
+
+    home = output.home(working=True)
+    remote = shared.writable(home)
+    for build in [options.find(home, what) for what in builds]:
+        if build.local.installed:
+            raise InputError(f"{build.manifest.id[:12]} came as someone else's binaries", "share only what you built")
+        parcel.publish(home, remote, build)
+    shared.push(home, remote)
+    output.result(as_json, {"sent": remote.counts["sent"]}, f"sent {remote.counts['sent']} entries")
 
 
 COMMANDS = (build, cache)

@@ -13,12 +13,14 @@ from rocmforge.cli import options, output
 def list_builds(as_json: bool) -> None:
     """List the builds in the store, newest first."""
     from rocmforge.build import changes
+    from rocmforge.deploy import gc
+    from rocmforge.measure import checks
     from rocmforge.recipe import stacks
     from rocmforge.store import Build, Store
 
     home = output.home()
     store = Store(home)
-    reasons = stacks.withdrawn(home)
+    reasons, held = stacks.withdrawn(home), gc.held(home)
     names: dict[str, list[str]] = {}
     for name, reference in store.references().items():
         names.setdefault(reference.id, []).append(name)
@@ -31,6 +33,10 @@ def list_builds(as_json: bool) -> None:
                 "id": id,
                 "recipe": made.recipe,
                 "references": names.get(id, []),
+                "in_use": held.get(id) == "in use",
+                "running": home.leased(id),
+                "held": held.get(id),
+                "checks": {check.name: check.status for check in checks.last(home, id)},
                 "commit": plan.source.commit,
                 "patches": len(plan.patches),
                 "backends": plan.backends,
@@ -53,10 +59,20 @@ def list_builds(as_json: bool) -> None:
             ",".join((*item["backends"], *item["gfx"])),
             item["rocm"] or "-",
             item["time"],
+            ", ".join(
+                filter(
+                    None,
+                    (
+                        item["held"],
+                        "running" * item["running"],
+                        "failed a check" * ("failed" in item["checks"].values()),
+                    ),
+                )
+            ),
         )
         for item in items
     )
-    output.table(as_json, items, ("id", "recipe", "commit", "patches", "for", "ROCm", "built"), rows)
+    output.table(as_json, items, ("id", "recipe", "commit", "patches", "for", "ROCm", "built", "state"), rows)
 
 
 @click.command()
@@ -103,12 +119,13 @@ def run(build: str, command: tuple[str, ...]) -> None:
 @output.json_option
 def remove(builds: tuple[str, ...], as_json: bool) -> None:
     """Delete builds from the store."""
+    from rocmforge.deploy import gc
     from rocmforge.store import Store
 
     store = Store(output.home())
     found = list(dict.fromkeys(store.find(what) for what in builds))
     for build in found:
-        store.remove(build)
+        gc.remove(store, build)
     ids = [build.path.name for build in found]
     output.result(as_json, {"removed": ids}, "\n".join(f"removed {id[:12]}" for id in ids))
 

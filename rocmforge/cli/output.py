@@ -130,7 +130,11 @@ class Terminal(Reporter):
         say("warning:", message, "yellow")
 
 
-def home() -> "Home":
+def home(*, working: bool = False) -> "Home":
+    """With `working`, gc waits until the command ends."""
     from rocmforge.home import Home
 
-    return Home.default(Terminal())
+    found = Home.default(Terminal())
+    if working:
+        click.get_current_context().with_resource(found.working())
+    return found

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from rocmforge.manifest import Manifest
     from rocmforge.share.diff import Difference
 
+_DESCRIPTIONS = ("markdown", "slsa", "containerfile")
+_ENTRIES = ("llama-swap", "start-llama", "systemd")
 _yes = click.option("--yes", is_flag=True, help="Do not ask.")
 _signed = options.together(
     click.option("--signers", type=Path, help="An ssh allowed-signers file. One of them must have signed."),
@@ -111,7 +113,7 @@ def reproduce(
     from rocmforge.share import bundle, offline, reproduce
     from rocmforge.store import Store
 
-    home = output.home()
+    home = output.home(working=True)
 
     def review(made: "Manifest") -> None:
         for warning in changes.withdrawn(home, made):
@@ -146,7 +148,7 @@ def pack(build: str, path: Path, runtime: bool, sources: bool, as_json: bool) ->
     """Write BUILD as one archive, the same every time."""
     from rocmforge.share import pack
 
-    home = output.home()
+    home = output.home(working=True)
     with home.report.step("pack"):
         pack.pack(home, options.find(home, build), path, runtime=runtime, sources=sources)
     output.result(as_json, {"path": path.resolve()}, path.resolve())
@@ -162,7 +164,7 @@ def install(what: str, signers: Path | None, signature: Path | None, yes: bool, 
     from rocmforge.build import changes
     from rocmforge.share import install, reproduce
 
-    home = output.home()
+    home = output.home(working=True)
 
     def confirm(made: "Manifest", env: dict[str, str]) -> None:
         for warning in changes.withdrawn(home, made):
@@ -194,15 +196,22 @@ def sign(what: str, key: Path, path: Path | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("build")
-@click.option(
-    "--format", "form", type=click.Choice(["markdown", "slsa", "containerfile"]), default="markdown", show_default=True
-)
+@click.argument("arguments", metavar="[-- SERVER_ARGS...]", nargs=-1, type=click.UNPROCESSED)
+@click.option("--format", "form", type=click.Choice([*_DESCRIPTIONS, *_ENTRIES]), default="markdown", show_default=True)
+@click.option("--model", type=Path, help="For an entry or a unit: the model to serve.")
 @output.json_option
-def export(build: str, form: str, as_json: bool) -> None:
-    """Print BUILD as Markdown for a post, as SLSA provenance, or as a Containerfile."""
+def export(build: str, arguments: tuple[str, ...], form: str, model: Path | None, as_json: bool) -> None:
+    """Print BUILD as a post, provenance, a Containerfile, an entry for another tool, or a systemd unit."""
+    from rocmforge.deploy import entries
     from rocmforge.share import export
 
-    text = export.text(options.manifest_of(output.home(), build), form)
+    home = output.home(working=form in _ENTRIES)
+    if form in _ENTRIES:
+        text = entries.text(home, build, form, model, arguments)
+    elif model or arguments:
+        raise click.UsageError(f"a model and a server's options need --format {' or '.join(_ENTRIES)}")
+    else:
+        text = export.text(options.manifest_of(home, build), form)
     output.result(as_json, {"format": form, "text": text}, text.rstrip("\n"))
 
 

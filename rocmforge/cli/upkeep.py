@@ -186,6 +186,7 @@ def reset(name: str, as_json: bool) -> None:
 @click.command()
 @click.argument("names", metavar="[RECIPE]...", nargs=-1)
 @options.machine
+@options.scheduler
 @click.option("--max-builds", type=click.IntRange(1), default=4, show_default=True, help="For each recipe.")
 @click.option("--keep", type=click.IntRange(1), default=30, show_default=True, help="Reports to keep.")
 @click.option("--on-failure", metavar="COMMAND", help="A shell line; $ROCMFORGE_REPORT names the report.")
@@ -201,6 +202,7 @@ def nightly(
     toolchain: str | None,
     gfx: str | None,
     jobs: int | None,
+    scheduler: str | None,
     max_builds: int,
     keep: int,
     on_failure: str | None,
@@ -210,6 +212,7 @@ def nightly(
     as_json: bool,
 ) -> None:
     """Fetch, rebase, build and check each RECIPE, and only then move its pin. Default: all that have a build."""
+    from rocmforge.farm import shop
     from rocmforge.store import Request
     from rocmforge.upkeep import nightly, report
     from rocmforge.upkeep import schedule as schedules
@@ -220,6 +223,7 @@ def nightly(
             "toolchain": toolchain,
             "gfx": gfx,
             "jobs": jobs,
+            "scheduler": scheduler,
             "max-builds": max_builds,
             "keep": keep,
             "on-failure": on_failure,
@@ -233,12 +237,10 @@ def nightly(
     home = output.home()
     if not (recipes := names or nightly.built_before(home)):
         raise InputError("no recipe has been built yet", "name one: rocmforge nightly RECIPE")
-    results = []
-    for name in recipes:
+
+    def night(name: str) -> nightly.Result:
         home.report.note(f"recipe {name}")
-        results.append(
-            result := nightly.run_one(home, name, Request("", rocm, toolchain, gfx), jobs=jobs, max_builds=max_builds)
-        )
+        result = nightly.run_one(machines, name, Request("", rocm, toolchain, gfx), max_builds=max_builds)
         _show_notices(result.notices)
         for warning in result.warnings:
             home.report.warn(warning)
@@ -246,6 +248,10 @@ def nightly(
             output.show_error(
                 WorkError(f"at {result.first_bad[:12]}: {result.error}" if result.first_bad else result.error)
             )
+        return result
+
+    with shop.opened(home, jobs, scheduler) as machines:
+        results = machines.each(night, recipes)
     path = report.write(home, results, keep)
     if path:
         home.report.note(f"report: {path}")

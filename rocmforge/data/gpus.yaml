@@ -1,5 +1,6 @@
 # AMD GPUs by gfx target. `family` and each of `cards` are accepted wherever a target is.
 # An `igpu` is left out when a card is present. A family means its cards, or its iGPUs if it has no card.
+# `linux` is the first kernel on which ROCm sees all of an APU's memory.
 gfx803: {family: gcn4, cards: [RX 580, RX 570, RX 590]}
 gfx900: {family: vega, cards: [RX Vega 56, RX Vega 64, Instinct MI25]}
 gfx902: {family: vega, igpu: yes}
@@ -25,7 +26,7 @@ gfx1101: {family: rdna3, cards: [RX 7800 XT, RX 7700 XT, Radeon PRO W7700, Radeo
 gfx1102: {family: rdna3, cards: [RX 7600 XT, RX 7600, Radeon PRO W7600]}
 gfx1103: {family: rdna3, igpu: yes, cards: [Radeon 780M, Radeon 760M]}
 gfx1150: {family: rdna3.5, igpu: yes, cards: [Radeon 890M, Radeon 880M, Strix Point]}
-gfx1151: {family: rdna3.5, igpu: yes, cards: [Strix Halo, Radeon 8060S, Radeon 8050S, Ryzen AI Max+ 395]}
+gfx1151: {family: rdna3.5, igpu: yes, linux: 6.16.9, cards: [Strix Halo, Radeon 8060S, Radeon 8050S, Ryzen AI Max+ 395]}
 gfx1152: {family: rdna3.5, igpu: yes, cards: [Radeon 860M, Radeon 840M, Krackan Point]}
 gfx1153: {family: rdna3.5, igpu: yes, cards: [Radeon 820M]}
 gfx1200: {family: rdna4, cards: [RX 9060 XT, RX 9060]}

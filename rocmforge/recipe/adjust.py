@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -16,7 +17,9 @@ from rocmforge.recipe.schema import PatchKeys, RecipeKeys
 
 class _CommandLine(yamlfile.Document):
     def where(self, *key: str | int) -> str:
-        return f"-D {key[1]}" if len(key) > 1 and key[0] == "cmake" else f"--set {key[0]}"
+        if len(key) > 1 and key[0] in ("cmake", "checks"):
+            return f"-D {key[1]}" if key[0] == "cmake" else "--check" if key[1] == "run" else f"--{key[1]}"
+        return f"--set {key[0]}"
 
 
 def _pairs(given: Sequence[str], flag: str) -> dict[str, str]:
@@ -28,24 +31,32 @@ def _pairs(given: Sequence[str], flag: str) -> dict[str, str]:
 
 def with_settings(home: Home, recipe: Recipe, defines: Sequence[str] = (), settings: Sequence[str] = ()) -> Recipe:
     """Apply KEY=VALUE pairs: CMake options, and the recipe's own keys."""
-    document = _CommandLine(Path.cwd() / "-", _pairs(settings, "--set") | {"cmake": _pairs(defines, "-D")})
+    return with_keys(home, recipe, _pairs(settings, "--set") | {"cmake": _pairs(defines, "-D")})
+
+
+def with_keys(home: Home, recipe: Recipe, keys: dict[str, Any]) -> Recipe:
+    """As if a file in the current folder extended the recipe with these keys."""
+    document = _CommandLine(Path.cwd() / "-", keys)
     return load.merge(home, recipe, document.convert(RecipeKeys), document)
 
 
+def patch_keys(home: Home, what: str) -> PatchKeys:
+    """The item for a stack, a patch file, a folder, or a URL that ends in #sha256=HASH."""
+    if re.match(r"\w+://", what):
+        url, _, pin = what.partition("#sha256=")
+        return PatchKeys(url=url, sha256=pin or None)
+    if what.endswith(lookup.SUFFIXES) or what in lookup.available(home, "patches"):
+        return PatchKeys(stack=what)
+    if Path(what).is_dir():
+        return PatchKeys(series=what)
+    return PatchKeys(file=what) if Path(what).exists() or "." in what or "/" in what else PatchKeys(stack=what)
+
+
 def with_patches(home: Home, recipe: Recipe, added: Sequence[str]) -> Recipe:
-    """Append stacks, patch files, folders, or URLs that end in #sha256=HASH."""
     entries = list(recipe.entries)
     for what in added:
         where = f"--with {what}"
-        if re.match(r"\w+://", what):
-            url, _, pin = what.partition("#sha256=")
-            keys = PatchKeys(url=url, sha256=pin or None)
-        elif what.endswith(lookup.SUFFIXES) or what in lookup.available(home, "patches"):
-            keys = PatchKeys(stack=what)
-        elif Path(what).is_dir():
-            keys = PatchKeys(series=what)
-        else:
-            keys = PatchKeys(file=what) if Path(what).exists() or "." in what or "/" in what else PatchKeys(stack=what)
+        keys = patch_keys(home, what)
         if keys.stack:
             stacks.add_stack(home, entries, what, None if "/" in what or "." in what else recipe.path, where)
         else:

@@ -1,6 +1,7 @@
 """Reads a recipe: follows `extends`, merges, and checks each value where it is written."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home, knowledge
 from rocmforge.plan import Mirror, is_local
-from rocmforge.recipe import gfx, lookup, stacks, values
+from rocmforge.recipe import checks, gfx, lookup, stacks, values
 from rocmforge.recipe.model import Condition, Recipe, TreeCheck
 from rocmforge.recipe.schema import PageKeys, RecipeKeys, SourceKeys, WhenKeys, Words
 from rocmforge.yamlfile import Document
@@ -129,6 +130,10 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
         places["source"] = document.where("source", "commit")
     if keys.when is not None:
         changes["when"] = tuple(_condition(block, document, index, places) for index, block in enumerate(keys.when))
+    if keys.checks is not None:
+        changes["checks"] = checks.merged(
+            base.checks, keys.checks, document.path.parent, partial(document.where, "checks")
+        )
     if keys.releases:
         repo = values.location(keys.releases.repo, document.path.parent, document.where("releases"))
         changes["releases"] = msgspec.structs.replace(keys.releases, repo=repo)

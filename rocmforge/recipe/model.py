@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from rocmforge.plan import Backend, Mirror
+from rocmforge.recipe.checks import Checks
 from rocmforge.recipe.schema import PageKeys, PatchKeys, ReleaseKeys
 
 
@@ -61,6 +62,7 @@ class Recipe(msgspec.Struct, frozen=True):
     ui: str | PageKeys = "source"
     env: dict[str, str] = {}
     when: tuple[Condition, ...] = ()
+    checks: Checks = Checks()
     places: dict[str, str] = {}  # file:line of each key, and of each option as cmake.NAME
 
     def given(self, gfx: tuple[str, ...]) -> "Recipe":

@@ -66,6 +66,29 @@ class ReleaseKeys(Keys, frozen=True):
     folder: str = "patches"
 
 
+class CheckKeys(Keys, frozen=True):
+    """What `test` runs and `nightly` demands, with the limits."""
+
+    run: Annotated[Words | None, Meta(description="start, gpu, ops, quality, speed")] = None
+    model: Annotated[str | None, Meta(description="A GGUF file")] = None
+    baseline: Annotated[str | None, Meta(description="The build to compare with")] = None
+    gpu: Annotated[str | None, Meta(description="Part of the name of the GPU that it must see")] = None
+    ops: Annotated[Words | None, Meta(description="The operations to test; default all")] = None
+    text: Annotated[str | None, Meta(description="A file to measure perplexity on")] = None
+    context: str | None = None
+    chunks: str | None = None
+    max_perplexity_rise: Annotated[str | None, Meta(description="In percent")] = None
+    max_kld: str | None = None
+    min_same_top: Annotated[str | None, Meta(description="In percent")] = None
+    max_slowdown: Annotated[str | None, Meta(description="In percent")] = None
+    preset: Annotated[str | None, Meta(description="quick or published: sets pp, tg, depth and rounds")] = None
+    pp: Words | None = None
+    tg: Words | None = None
+    depth: Words | None = None
+    rounds: str | None = None
+    timeout: Annotated[str | None, Meta(description="Seconds for one run of a binary")] = None
+
+
 class RecipeKeys(Keys, frozen=True):
     """A rocmforge recipe."""
 
@@ -92,6 +115,7 @@ class RecipeKeys(Keys, frozen=True):
     ui: Annotated[str | PageKeys | None, Meta(description="source, none, or an archive")] = None
     env: Annotated[dict[str, str], Meta(description="For running; not in the build id")] = {}
     when: list[WhenKeys] | None = None
+    checks: Annotated[Words | CheckKeys | None, Meta(description="Names of checks, or a map with `run`")] = None
 
 
 class Withdrawn(Keys, frozen=True):

@@ -21,6 +21,18 @@ def switch(value: str, where: str) -> bool:
     return bool(as_switch(choice(value, _SWITCHES, "switch", where)))
 
 
+def number(value: str, low: float, high: float, where: str) -> float:
+    if not re.fullmatch(r"(\d{1,12}(\.\d*)?|\.\d+)(e-?\d{1,2})?", value, re.A) or not low <= float(value) <= high:
+        raise InputError(f"{value!r} is not a number from {low:g} to {high:.0f}", "write it like 2 or 0.5", where)
+    return float(value)
+
+
+def whole(value: str, low: int, high: int, where: str) -> int:
+    if not re.fullmatch(r"0|[1-9]\d{0,11}", value, re.A) or not low <= int(value) <= high:
+        raise InputError(f"{value!r} is not a whole number from {low} to {high}", "write digits alone", where)
+    return int(value)
+
+
 def words(value: Words) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\s,;]+", value if isinstance(value, str) else " ".join(value)))
 

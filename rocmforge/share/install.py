@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from packaging.version import InvalidVersion, Version
 
 from rocmforge import download, files
-from rocmforge.build import cpu, result
+from rocmforge.build import fit, result
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
@@ -59,26 +58,13 @@ def _toolchain(home: Home, made: Manifest) -> Toolchain | None:
 
 
 def _check_machine(home: Home, made: Manifest, index: bundle.Index, rooted: bool) -> None:
-    plan = made.plan
-    problems = []
-    here = (os.confstr("CS_GNU_LIBC_VERSION") or "glibc 0").split()[1]
-    try:
-        if index.glibc and not rooted and Version(index.glibc) > Version(here):
-            problems.append(f"it needs glibc {index.glibc}, and this machine has {here}")
-    except InvalidVersion as error:
-        raise InputError(f"the bundle asks for glibc {index.glibc!r}", "ask for another copy") from error
-    if rooted and not plan.toolchain.image and not sandbox.bubblewrap_works():
-        problems.append("it runs under bubblewrap, which does not work here")
-    if lacking := [name for name in plan.cpu if name not in cpu.native()]:
-        problems.append(f"it needs {', '.join(lacking)}, which this CPU lacks")
-    present = [gpus.override(os.environ) or target for target in gpus.detect()]
-    if plan.gfx and present and not set(plan.gfx) & set(present):
-        problems.append(f"it is for {', '.join(plan.gfx)}, and this machine has {', '.join(present)}")
-    elif plan.gfx and not present:
-        home.report.warn(f"no AMD GPU was found to check {', '.join(plan.gfx)} against")
-    if problems:
+    if index.glibc and not re.fullmatch(r"\d{1,9}(\.\d{1,9})*", index.glibc):
+        raise InputError(f"the bundle asks for glibc {index.glibc!r}", "ask for another copy")
+    if problems := fit.problems(made.plan, index.glibc, rooted, os.environ):
         fix = "build it for this machine: rocmforge new NAME --from-manifest FILE"
-        raise WorkError("\n".join(["this build cannot run here:", *problems]), fix)
+        raise WorkError("\n".join(["this build cannot run here:", *problems.values()]), fix)
+    if made.plan.gfx and not gpus.detect():
+        home.report.warn(f"no AMD GPU was found to check {', '.join(made.plan.gfx)} against")
 
 
 def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]], None]) -> Build:
@@ -93,14 +79,13 @@ def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]]
         if toolchain:
             result.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
         extras = tuple(extra for extra in index.extras if not extra.path.startswith("sources/"))
-        local = Local(msgspec.to_builtins(toolchain), env, installed=True, extras=extras)
-        (folder / "local.json").write_bytes(msgspec.json.encode(local))
+        Local(msgspec.to_builtins(toolchain), env, installed=True, extras=extras).write(folder)
         with home.lease(made.id), home.lock(f"build-{made.id}", "making this build"):
             build = store.get(made.id) or store.add(folder, made.id)
             if build.manifest.outputs != made.outputs:
                 raise WorkError(
                     f"the store has build {made.id[:12]} with other bytes, and keeps it", "see `rocmforge diff`"
                 )
-            if made.recipe not in store.references():
+            if not store.reference(made.recipe):
                 store.point(made.recipe, made.id, env, Request())
     return build

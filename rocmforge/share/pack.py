@@ -1,12 +1,11 @@
 """Packs a build."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rocmforge import files, manifest
-from rocmforge.build import elf
+from rocmforge.build import fit
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.share import bundle
@@ -21,16 +20,6 @@ _TUNING = re.compile(
 
 def shareable(env: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if _TUNING.fullmatch(f"{name}={value}")}
-
-
-def _glibc(contents: Iterable[Content]) -> str | None:
-    versions = [
-        version
-        for path in contents
-        if isinstance(path, Path) and elf.is_elf(path.resolve())
-        for version in elf.glibc_versions(path)
-    ]
-    return ".".join(map(str, max(versions))) if versions else None
 
 
 def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources: bool = False) -> None:
@@ -52,8 +41,10 @@ def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources
                 raise WorkError(f"{output.path} is no longer what the manifest says", "see `rocmforge verify`")
         listed = [writer.add(name, content) for name, content in sorted(extras.items())]
         programs = [folder / output.path for output in made.outputs if output.sections]
-        libraries = [content for name, content in extras.items() if name.startswith("runtime/lib")]
-        glibc = None if any(name.startswith("root/") for name in extras) else _glibc([*programs, *libraries])
+        libraries = [
+            content for name, content in extras.items() if name.startswith("runtime/lib") and isinstance(content, Path)
+        ]
+        glibc = None if any(name.startswith("root/") for name in extras) else fit.glibc([*programs, *libraries])
         writer.add(
             bundle.INDEX, files.pretty_json(bundle.Index(bundle.FORMAT, glibc, runtime, shareable(build.env), listed))
         )

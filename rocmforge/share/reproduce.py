@@ -23,6 +23,7 @@ from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store import Store
 from rocmforge.toolchain import catalog, debian, gpus, identity, manage, needs, sandbox
+from rocmforge.toolchain.model import Toolchain
 
 WHERE = "the manifest"
 
@@ -175,13 +176,27 @@ def _same_toolchain(home: Home, recipe: Recipe, plan: Plan) -> catalog.Choice:
     return catalog.choose(home, recipe, plan.gfx, who.version, None)
 
 
-def _resolve(
-    home: Home, made: Manifest, gfx: str | None, rocm: str | None, toolchain: str | None, isolated: bool
+def _recipe(home: Home, plan: Plan) -> Recipe:
+    return load.from_document(home, yamlfile.parse(yamlfile.dump(recipe_keys(plan)).encode(), Path.cwd() / "manifest"))
+
+
+def toolchain_of(home: Home, plan: Plan) -> Toolchain:
+    """What a plan's binaries run on, downloaded if it has to be."""
+    return manage.install(home, _same_toolchain(home, _recipe(home, plan), plan))
+
+
+def resolve_plan(
+    home: Home,
+    plan: Plan,
+    name: str,
+    gfx: str | None = None,
+    rocm: str | None = None,
+    toolchain: str | None = None,
+    isolated: bool = False,
 ) -> resolve.Resolved:
-    """The manifest's CMake call is never run. It is made again from a recipe, which passes a recipe's checks."""
-    plan, store = made.plan, GitStore(home)
-    document = yamlfile.parse(yamlfile.dump(recipe_keys(plan)).encode(), Path.cwd() / "manifest")
-    recipe = msgspec.structs.replace(load.from_document(home, document), name=made.recipe)
+    """The plan's CMake call is never run. It is made again from a recipe, which passes a recipe's checks."""
+    store = GitStore(home)
+    recipe = msgspec.structs.replace(_recipe(home, plan), name=name)
     load.check_owned(recipe)
     patched = tree.apply(store, store.obtain(recipe.commit, recipe.repo, recipe.mirrors), changes_of(store, plan))
     if patched.tree != plan.tree:
@@ -216,15 +231,15 @@ def reproduce(
     rocm: str | None = None,
     toolchain: str | None = None,
 ) -> Reproduced:
-    """The result enters the store if it has no such build. No reference moves."""
+    """The result enters the store if it has no such build. No reference moves, and no shared cache is used."""
     isolated = sandbox.bubblewrap_works()
-    resolved = _resolve(home, made, gfx, rocm, toolchain, isolated)
+    resolved = resolve_plan(home, made.plan, made.recipe, gfx, rocm, toolchain, isolated)
     for difference in diff.toolchains(made.plan.toolchain, resolved.plan.toolchain):
         home.report.warn(
             f"the {difference.kind} differs in {difference.name}: {difference.a} there, {difference.b} here"
         )
     store, id = Store(home), resolved.plan.id
-    with home.lease(id), builder.compiled(home, resolved, effort) as stage:
+    with home.lease(id), builder.compiled(home, resolved, replace(effort, shared=False)) as stage:
         fresh = manifest.read(stage / manifest.LOCATION)
         if store.get(id):
             path = home.data / "reproduced" / id

@@ -184,6 +184,12 @@ class GitStore:
                     self.fetch(url, commit, f"--deepen={depth}")
             before, depth = cuts, depth * 4
 
+    def between(self, old: str, new: str, repo: str) -> list[tuple[str, str]]:
+        """The commits that lead from one to the other, with their subjects, oldest first."""
+        if not self.fork_point(new, repo, old, repo):
+            return self.git.subjects("-1", new)
+        return self.git.subjects("--first-parent", "--reverse", f"{old}..{new}")
+
     def build_number(self, commit: str, repo: str) -> int:
         """Upstream's count of commits, or 0 if nobody can tell. The first answer is kept."""
 

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +14,9 @@ from rocmforge.recipe import gfx
 from rocmforge.recipe.model import Recipe
 
 TOPOLOGY = "/sys/devices/virtual/kfd/kfd/topology/nodes"
+DRM = "/sys/class/drm"
+BUSY_PERCENT = 20
+_CARVE_OUT = 4 << 30  # a desktop alone can fill this much of an iGPU's memory
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,54 @@ def override(env: process.Env) -> str | None:
     """The target that HSA_OVERRIDE_GFX_VERSION makes every GPU pass for."""
     found = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", env.get("HSA_OVERRIDE_GFX_VERSION", ""))
     return found and _name(*map(int, found.groups()))
+
+
+def targets(env: process.Env) -> list[str]:
+    """What ROCm takes each GPU for."""
+    return [override(env) or target for target in detect()]
+
+
+def runs(target: str, built: Collection[str]) -> bool:
+    return target in built or any(name.endswith("generic") for name in built)
+
+
+def drm_devices() -> list[Path]:
+    """The kernel's folder for each GPU that can compute, of any maker."""
+    return sorted(Path(os.environ.get("ROCMFORGE_DRM", DRM)).glob("renderD*/device"))
+
+
+def present(env: process.Env) -> list[str]:
+    """The AMD GPUs' targets, and `vulkan` if there is a GPU of any make."""
+    found = targets(env)
+    return found + ["vulkan"] * bool(found or drm_devices() or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))))
+
+
+def serves(has: Collection[str], backends: Collection[str], built: Collection[str]) -> bool:
+    """Whether a machine with these GPUs, from `present`, has one for a build."""
+    return ("vulkan" in backends and "vulkan" in has) or any(runs(name, built) for name in has if name != "vulkan")
+
+
+def reading(device: Path, name: str) -> int:
+    """A figure from amdgpu. Another driver has none, and a sleeping GPU refuses to answer."""
+    try:
+        return int((device / name).read_text())
+    except OSError:
+        return 0
+
+
+def busy() -> str | None:
+    """Why a benchmark would not have the GPUs to itself."""
+    for device in drm_devices():
+        used, total = (reading(device, f"mem_info_vram_{name}") for name in ("used", "total"))
+        if total > _CARVE_OUT and used > total / 2:
+            return f"{used / 2**30:.1f} of its {total / 2**30:.1f} GiB are taken"
+        loads: list[int] = []
+        while len(loads) < 10 and (load := reading(device, "gpu_busy_percent")) > BUSY_PERCENT:
+            loads.append(load)
+            time.sleep(0.1)
+        if len(loads) == 10:
+            return f"it has been at {min(loads)}% or more for a second"
+    return None
 
 
 def choose(recipe: Recipe, asked: str | None) -> Targets:

@@ -14,7 +14,7 @@ from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
-from rocmforge.toolchain import debian
+from rocmforge.toolchain import debian, explain
 from rocmforge.toolchain.model import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
@@ -196,11 +196,7 @@ def check_targets(
             )
         if result.returncode:
             first = next((line for line in said.splitlines() if "error" in line), said)
-            fix = (
-                "install the libstdc++ headers of the newest GCC here"
-                if "file not found" in first
-                else "check `hip_flags`"
-            )
+            fix = explain.advice(result.stderr) or "check `hip_flags`"
             raise WorkError(f"{toolchain.label} cannot compile a minimal HIP file: {first}", fix)
         return True
 

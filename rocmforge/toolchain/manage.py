@@ -1,6 +1,7 @@
 """Installs, adds and removes toolchains."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -84,6 +85,15 @@ def add(home: Home, what: str, name: str | None) -> Toolchain:
     return toolchain
 
 
+def users(store: Store, ids: Iterable[str]) -> dict[str, list[str]]:
+    """For each toolchain's folder, those of these builds that run on it."""
+    found: dict[str, list[str]] = {}
+    for id in ids:
+        if toolchain := model.of(Build(store.builds / id).local.toolchain):
+            found.setdefault(toolchain.root or toolchain.rocm or "", []).append(id)
+    return found
+
+
 def remove(home: Home, name: str) -> None:
     """Delete a downloaded toolchain that no build needs, or forget an added one."""
     own = {path.name: path for path in (home.data / "toolchains").glob("[!.]*")}
@@ -93,9 +103,7 @@ def remove(home: Home, name: str) -> None:
     folder = own[matches[0]]
     if folder.is_symlink():
         return folder.unlink()
-    store = Store(home)
-    used = {id: model.of(Build(store.builds / id).local.toolchain) for id in store.ids()}
-    if ids := [id for id, toolchain in used.items() if toolchain and str(folder) in (toolchain.root, toolchain.rocm)]:
+    if ids := users(Store(home), Store(home).ids()).get(str(folder)):
         raise WorkError(
             f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(id[:12] for id in ids)}"
         )

@@ -1,7 +1,7 @@
 """Lists, all at once and before any download, what only the user can install."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from rocmforge.errors import WorkError
 from rocmforge.home import Home, knowledge
@@ -56,16 +56,22 @@ def missing(home: Home, choice: Choice, needs: Collection[str]) -> list[str]:
     return [need for need, lacking in lacks.items() if lacking]
 
 
+def install_command(needs: Iterable[str]) -> str:
+    """For this distribution. Empty if it has no package for any of them."""
+    table = knowledge("needs")
+    manager = next((manager for manager in _MANAGERS if shutil.which(manager)), "")
+    packages = dict.fromkeys(table[need][manager] for need in needs if manager in table[need])
+    return f"sudo {_MANAGERS[manager]} {' '.join(packages)}" if packages else ""
+
+
 def require(home: Home, choice: Choice, needs: Collection[str]) -> None:
     if not (absent := missing(home, choice, needs)):
         return
     toolchain = choice.toolchain
     table = knowledge("needs")
-    manager = next((manager for manager in _MANAGERS if shutil.which(manager)), "")
     # The distribution's packages are no help to a root, nor its ROCm to one in a folder of its own.
     foreign = set(needs) if toolchain.root else {*_ROCM_PACKAGES, "rocwmma", "openmp"} if toolchain.private else set()
-    packages = dict.fromkeys(table[need][manager] for need in absent if manager in table[need] and need not in foreign)
-    fixes = [f"sudo {_MANAGERS[manager]} {' '.join(packages)}"] if packages else []
+    fixes = [command] if (command := install_command(need for need in absent if need not in foreign)) else []
     fixes += [] if toolchain.root else ["use --toolchain debian, which brings its own"]
     lines = [f"building with {toolchain.label} needs:", *(f"- {table[need]['what']}" for need in absent)]
     raise WorkError("\n".join(lines), ", or ".join(fixes) or None)

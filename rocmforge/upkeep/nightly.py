@@ -9,12 +9,14 @@ from typing import Literal
 
 import msgspec
 
-from rocmforge.build import builder, changes, draft, resolve
+from rocmforge.build import builder, changes, resolve
+from rocmforge.deploy import use
 from rocmforge.errors import InputError, RocmforgeError, TreeError
+from rocmforge.farm.shop import Shop
 from rocmforge.home import Home
+from rocmforge.measure.checks import Check, Report
 from rocmforge.recipe import load
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import pin, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store import Request, Store
 from rocmforge.upkeep import overlay, rebase, releases, save, workfolder
@@ -24,13 +26,14 @@ MAX_LISTED = 200  # upstream commits in a report
 
 class Result(msgspec.Struct):
     recipe: str
-    status: Literal["built", "unchanged", "held-back", "conflict", "failed"] = "failed"
+    status: Literal["built", "unchanged", "held-back", "conflict", "failed", "blocked", "postponed"] = "failed"
     build: str | None = None  # what the recipe's name points to afterwards
     old: str | None = None
     new: str | None = None
     release: str | None = None
     commits: list[dict[str, str]] = []
     patches: list[rebase.Status] = []
+    checks: list[Check] = []
     gpu_files: list[str] = []
     first_bad: str | None = None
     untried: int = 0  # commits between the new pin and `first_bad`
@@ -42,7 +45,14 @@ class Result(msgspec.Struct):
 
     @property
     def ok(self) -> bool:
-        return self.status in ("built", "unchanged")
+        return self.status in ("built", "unchanged", "postponed")
+
+
+class _UndecidedError(Exception):
+    """A check did not run, so nothing is known of this commit, or would be of another."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class _Good:
     outcome: rebase.Outcome
     built: builder.Built
     env: dict[str, str]
+    checks: list[Check]
 
 
 def last_good(count: int, good: Callable[[int], bool | None]) -> tuple[int, int]:
@@ -66,27 +77,33 @@ def last_good(count: int, good: Callable[[int], bool | None]) -> tuple[int, int]
 
 @dataclass
 class _Night:
-    home: Home
+    shop: Shop
     recipe: Recipe
     request: Request
-    jobs: int | None
     max_builds: int
     result: Result
 
     def __post_init__(self) -> None:
+        self.home = self.shop.home
         self.store = GitStore(self.home)
 
-    def _resolve(self, recipe: Recipe, patched: tree.Patched | None) -> resolve.Resolved:
-        request = self.request
-        drafted = draft.make(self.home, recipe, gfx=request.gfx, rocm=request.rocm, toolchain=request.toolchain)
-        return resolve.resolve(self.home, drafted, patched)
+    def _fault(self, built: builder.Built, env: dict[str, str]) -> str | None:
+        """Why a build fails the recipe's checks. The baseline is the one that it would replace."""
+        if not self.recipe.checks.run:
+            return None
+        store = Store(self.home)
+        named = self.recipe.checks.baseline
+        baseline = store.find(named) if named else store.named(self.recipe.name)
+        report = self.shop.test(built.build.with_env(env), self.recipe.checks, baseline)
+        self.result.checks = report.checks
+        if report.status in ("skipped", "postponed"):
+            raise _UndecidedError(report)
+        return report.trouble or None
 
     def _build(self, outcome: rebase.Outcome) -> _Good | str | None:
         """The build, or why there is none; None if the night's builds are used up."""
-        assert outcome.revision
-        recipe = msgspec.structs.replace(pin.moved(self.recipe, outcome.onto), build=outcome.revision.build)
         try:
-            resolved = self._resolve(recipe, outcome.patched)
+            resolved = resolve.requested(self.home, rebase.moved(self.recipe, outcome), self.request, outcome.patched)
         except TreeError as error:
             return error.message
         id = resolved.plan.id
@@ -97,9 +114,10 @@ class _Night:
                 return None
             self.result.builds_tried += 1
         try:
-            return _Good(outcome, builder.build(self.home, resolved, builder.Effort(self.jobs)), resolved.env)
+            built = self.shop.build(resolved)
         except (TreeError, InputError) as error:  # an option may be gone from this commit
             return self.home.keep("broken", id, "\n".join(filter(None, (error.message, error.where))))
+        return self._fault(built, resolved.env) or _Good(outcome, built, resolved.env, self.result.checks)
 
     def _search(self, targets: Sequence[Callable[[], rebase.Target]]) -> _Good | None:
         """The newest target that works. Rebasing is cheap, so it narrows the range before any build."""
@@ -133,12 +151,6 @@ class _Night:
         best = verdicts.get(good)
         return best if isinstance(best, _Good) else None
 
-    def _upstream(self, old: str, new: str) -> list[tuple[str, str]]:
-        """The commits that lead from one to the other, oldest first."""
-        if not self.store.fork_point(new, self.recipe.repo, old, self.recipe.repo):
-            return self.store.git.subjects("-1", new)
-        return self.store.git.subjects("--first-parent", "--reverse", f"{old}..{new}")
-
     def _targets(self, old: str) -> list[Callable[[], rebase.Target]]:
         store, recipe = self.store, self.recipe
         if recipe.releases:
@@ -152,7 +164,7 @@ class _Night:
         def at(commit: str) -> rebase.Target:
             return rebase.numbered(store, recipe, store.obtain(commit, recipe.repo, recipe.mirrors))
 
-        return [partial(at, commit) for commit, _ in self._upstream(old, tip)]
+        return [partial(at, commit) for commit, _ in store.between(old, tip, recipe.repo)]
 
     def run(self) -> None:
         home, recipe, result = self.home, self.recipe, self.result
@@ -162,47 +174,53 @@ class _Night:
         result.old = result.new = self.store.obtain(recipe.commit, recipe.repo, recipe.mirrors)
         result.notices = releases.moved(self.store, recipe)
         result.warnings += filter(None, [overlay.stale(home, recipe)])
-        path = recipe.path
+        path, store = recipe.path, Store(home)
+        before = store.reference(recipe.name)
         if targets := self._targets(result.old):
             if not (best := self._search(targets)):
                 return
             assert best.outcome.revision
             path = save.save(home, recipe, best.outcome.old, best.outcome.revision)
             built, env, result.new = best.built, best.env, best.outcome.onto
-            listed = self._upstream(result.old, result.new)[-MAX_LISTED:] if result.new != result.old else []
+            result.checks = best.checks
+            listed = (
+                self.store.between(result.old, result.new, recipe.repo)[-MAX_LISTED:]
+                if result.new != result.old
+                else []
+            )
             result.commits = [{"commit": commit, "subject": subject} for commit, subject in listed]
         else:
-            resolved = self._resolve(recipe, None)
-            built, env = builder.build(home, resolved, builder.Effort(self.jobs)), resolved.env
-            result.status = "unchanged" if built.reused else "built"
-        store = Store(home)
-        before = store.references().get(recipe.name)
+            resolved = resolve.requested(home, recipe, self.request)
+            built, env = self.shop.build(resolved), resolved.env
+            same = before and (before.id, before.env) == (built.id, env)
+            if not same and (fault := self._fault(built, env)):
+                result.error = fault
+                return
+            result.status = "unchanged" if same else "built"
         store.point(recipe.name, built.id, env, msgspec.structs.replace(self.request, recipe=str(path)))
+        if result.status != "unchanged":
+            use.follow(home, recipe.name)
         result.warnings += changes.withdrawn(home, built.build.manifest)
         if before and (previous := store.get(before.id)):
             result.gpu_files = changes.gpu_files(previous.manifest, built.build.manifest)
 
 
-def run_one(home: Home, what: str, given: Request, *, jobs: int | None = None, max_builds: int = 4) -> Result:
+def run_one(shop: Shop, what: str, given: Request, *, max_builds: int = 4) -> Result:
     """Options that are not given are those of the recipe's last build."""
-    began = time.monotonic()
+    home, began = shop.home, time.monotonic()
     result = Result(Path(what).stem if "/" in what or what.endswith(".yaml") else what)
-    references = Store(home).references()
     try:
         with save.editing(home, load.load(home, what)) as recipe:
             result.recipe = recipe.name
-            last = references[recipe.name].request if recipe.name in references else Request()
-            chooser = given if given.rocm or given.toolchain else last
-            request = Request(str(recipe.path), chooser.rocm, chooser.toolchain, given.gfx or last.gfx)
-            _Night(home, recipe, request, jobs, max_builds, result).run()
+            request = Store(home).request(recipe.name, given)
+            _Night(shop, recipe, request, max_builds, result).run()
+    except _UndecidedError as undecided:
+        result.status = "blocked" if undecided.report.status == "skipped" else "postponed"
+        result.error = undecided.report.trouble
     except (RocmforgeError, OSError) as error:
         result.status = "failed"
-        result.error = (
-            "\n".join(filter(None, (error.message, error.where, error.fix)))
-            if isinstance(error, RocmforgeError)
-            else str(error)
-        )
-    reference = Store(home).references().get(result.recipe)
+        result.error = error.text if isinstance(error, RocmforgeError) else str(error)
+    reference = Store(home).reference(result.recipe)
     result.build = reference.id if reference else None
     result.seconds = round(time.monotonic() - began, 1)
     return result

@@ -198,3 +198,9 @@ def attempt(store: GitStore, recipe: Recipe, target: Target, *, compare: bool = 
     """What a rebase would give. Nothing is written."""
     with store.temporary() as folder:
         return start(store, recipe, target, folder).finish(compare=compare)
+
+
+def moved(recipe: Recipe, outcome: Outcome) -> Recipe:
+    """The recipe to build a rebase's `patched` with."""
+    assert outcome.revision
+    return msgspec.structs.replace(pin.moved(recipe, outcome.onto), build=outcome.revision.build)

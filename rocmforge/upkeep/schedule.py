@@ -13,11 +13,7 @@ from rocmforge.errors import InputError
 
 _HEADING = "# Written by rocmforge nightly --schedule.\n"
 # What decides where rocmforge keeps its state and which tools it finds.
-_VARIABLES = re.compile(r"PATH|ROCM_PATH|VULKAN_SDK|XDG_(DATA|CACHE|CONFIG)_HOME|ROCMFORGE_\w+")
-
-
-def _unit_word(word: str) -> str:
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%") + '"'
+_VARIABLES = re.compile(r"PATH|ROCM_PATH|VULKAN_SDK|XDG_(DATA|CACHE|CONFIG)_HOME|ROCMFORGE_\w+|DASK_CONFIG")
 
 
 def _write(path: Path, text: str) -> Path:
@@ -51,8 +47,8 @@ def write(kind: str, arguments: Sequence[str], at: str, output: Path | None) -> 
     service = templates.render(
         "nightly.service",
         folder=os.getcwd().replace("%", "%%"),
-        variables=map(_unit_word, variables),
-        command=" ".join(_unit_word(word.replace("$", "$$")) for word in argv),
+        variables=variables,
+        command=argv,
     )
     timer = templates.render("nightly.timer", time=f"{hour:02}:{minute:02}")
     paths = [_write(folder / "rocmforge-nightly.service", service), _write(folder / "rocmforge-nightly.timer", timer)]

@@ -7,10 +7,13 @@
 #include <unistd.h>
 
 extern const char *build_version, *build_greeting, *build_page;
+extern "C" int tool(int argc, char **argv);
 
 extern "C" int run(int argc, char **argv) {
     const char *verb = argc > 1 ? argv[1] : "";
-    if (!strcmp(verb, "--version")) {
+    if (int status = tool(argc, argv); status >= 0) {
+        return status;
+    } else if (!strcmp(verb, "--version")) {
         fprintf(stderr, "version: %s\n", build_version);
     } else if (!strcmp(verb, "--page")) {
         puts(build_page);

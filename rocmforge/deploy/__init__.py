@@ -1,0 +1,1 @@
+"""Puts a build to work: use, rollback, entries for other tools, and gc."""

@@ -1,0 +1,34 @@
+"""What a command in a launcher folder runs: `python -m rocmforge.deploy.start FOLDER BINARY ARGS...`."""
+
+import sys
+from pathlib import Path
+
+from rocmforge.build import changes, launch
+from rocmforge.deploy import launchers
+from rocmforge.errors import RocmforgeError
+from rocmforge.home import Home
+from rocmforge.progress import Reporter
+
+
+class _Warnings(Reporter):
+    def warn(self, message: str) -> None:
+        print(f"rocmforge: {message}", file=sys.stderr)
+
+
+def main(folder: str, *argv: str) -> int:
+    report = _Warnings()
+    try:
+        target = launchers.target(Path(folder))
+        data, cache, config = map(Path, target.home)
+        home = Home(data, cache, config, report)
+        build = target.build(home)
+        for warning in changes.withdrawn(home, build.manifest):
+            report.warn(warning)
+        return launch.run(home, build, argv)
+    except RocmforgeError as error:
+        report.warn(error.text)
+        return 126
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

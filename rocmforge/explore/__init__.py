@@ -1,0 +1,1 @@
+"""Builds many variants to learn from them: bisect, ablate and matrix."""

@@ -1,0 +1,1 @@
+"""Where builds, checks and benchmarks run: here, or on Dask workers."""

@@ -1,0 +1,217 @@
+"""Runs a build's checks. One that cannot run here is skipped, and never passed."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from rocmforge import files
+from rocmforge.build import cpu, launch
+from rocmforge.home import Home
+from rocmforge.measure import bench, compare, devices, quality, results, runner
+from rocmforge.recipe import load
+from rocmforge.recipe.checks import BINARIES, Checks
+from rocmforge.store import Build, Store
+
+Status = Literal["passed", "failed", "skipped", "postponed"]
+
+
+class Check(msgspec.Struct, frozen=True):
+    name: str
+    status: Status
+    detail: str
+
+
+class Report(msgspec.Struct, frozen=True):
+    id: str
+    checks: list[Check]
+    measured: list[results.Result] = []
+
+    @property
+    def status(self) -> Status:
+        """What else uses the GPU can also make a check fail, so `postponed` comes first."""
+        order: tuple[Status, ...] = ("postponed", "failed", "skipped")
+        return next((status for status in order if any(check.status == status for check in self.checks)), "passed")
+
+    @property
+    def trouble(self) -> str:
+        return "\n".join(
+            f"{check.name} {check.status}: {check.detail}" for check in self.checks if check.status != "passed"
+        )
+
+
+class _SkippedError(Exception):
+    pass
+
+
+class _FailedError(Exception):
+    pass
+
+
+@dataclass
+class _Tester:
+    home: Home
+    build: Build
+    checks: Checks
+    baseline: Build | None
+    measured: list[results.Result] = field(default_factory=list)
+
+    def _run(self, *argv: str, model: str | None = None) -> str:
+        return runner.said(runner.run(self.home, self.build, argv, self.checks.timeout, model=model))
+
+    @cached_property
+    def seen(self) -> devices.Seen:
+        return devices.seen(self.home, self.build)
+
+    def _need(self, name: str) -> None:
+        if BINARIES[name] not in launch.programs(self.build):
+            raise _SkippedError(
+                f"the build has no {BINARIES[name]}; list {name} in the recipe's `checks`, and build it"
+            )
+        if devices.wants_gpu(self.build) and not self.seen.devices:
+            raise _SkippedError("the build sees no GPU, so this would only test the CPU")
+
+    def _compared(self, name: str) -> Build:
+        self._need(name)
+        if not self.checks.model:
+            raise _SkippedError("no model was given")
+        if not self.baseline:
+            raise _SkippedError("there is no baseline build to compare with")
+        if BINARIES[name] not in launch.programs(self.baseline):
+            raise _SkippedError(f"the baseline has no {BINARIES[name]}")
+        if devices.wants_gpu(self.baseline) and not devices.seen(self.home, self.baseline).devices:
+            raise _SkippedError("the baseline sees no GPU")
+        return self.baseline
+
+    def start(self) -> str:
+        programs = [name for name in self.build.manifest.plan.binaries if name in launch.programs(self.build)]
+        for name in programs:
+            # Only a usage text shows that a program started; some give it with a status of 1.
+            ran = runner.run(self.home, self.build, [name, "--help"], devices.LIST_SECONDS, check=False)
+            if ran.returncode and not (ran.returncode == 1 and "usage" in runner.said(ran).lower()):
+                raise runner.failure(name, ran.returncode, ran.stderr)
+        return ", ".join(programs)
+
+    def gpu(self) -> str:
+        if not devices.wants_gpu(self.build):
+            raise _SkippedError("this build is for the CPU")
+        if not devices.lister(self.build):
+            self._need("gpu")
+        real = [device.description for device in self.seen.devices if not device.is_software]
+        if not real and not devices.has_gpu_for(self.build):
+            raise _SkippedError("this machine has no GPU that the build is for")
+        if not real:
+            first = self.seen.output.replace("Available devices:", "").replace("(none)", "").strip().partition("\n")[0]
+            raise _FailedError(f"it does not see this machine's GPU, and would fall back to the CPU. {first}".strip())
+        if self.checks.gpu and not any(self.checks.gpu.lower() in name.lower() for name in real):
+            raise _FailedError(f"it sees {', '.join(real)}, and no {self.checks.gpu}")
+        if not self.checks.model or "llama-bench" not in launch.programs(self.build):
+            return ", ".join(real)
+        flags = bench.flags(bench.settings(self.build))
+        with self.home.lock("gpu", "measuring"):
+            said = self._run("llama-bench", "-p", "0", "-n", "1", "-r", "1", "-v", *flags, model=self.checks.model)
+        layers = re.findall(r"offloaded (\d+)/(\d+) layers", said)
+        if not layers or layers[-1][0] == "0":
+            raise _FailedError("it put none of the model's layers on the GPU")
+        return f"{', '.join(real)}, with {layers[-1][0]} of {layers[-1][1]} layers"
+
+    def ops(self) -> str:
+        """Without -b, test-backend-ops passes by skipping the CPU."""
+        self._need("ops")
+        summaries = []
+        for device in [device.name for device in self.seen.devices] or ["CPU"]:
+            only = ["-o", ",".join(self.checks.ops)] if self.checks.ops else []
+            with self.home.lock("gpu", "measuring"):
+                ran = runner.run(
+                    self.home, self.build, ["test-backend-ops", "-b", device, *only], self.checks.timeout, check=False
+                )
+            said = re.sub(r"\x1b\[[\d;]*m", "", runner.said(ran))
+            counts = re.search(r"(\d+)/(\d+) tests passed", said)
+            if "no test case matches" in said or (counts and counts[2] == "0"):
+                raise _SkippedError(f"{device} has none of these operations")
+            if not counts:
+                raise runner.failure("test-backend-ops", ran.returncode, ran.stderr or ran.stdout)
+            if ran.returncode or counts[1] != counts[2]:
+                wrong = ", ".join(dict.fromkeys(re.findall(r"(?m)\b([A-Z][A-Z\d_]+)\(.*FAIL$", said)))
+                raise _FailedError(f"{counts[1]} of {counts[2]} passed on {device}; wrong: {wrong or 'see its output'}")
+            summaries.append(f"{counts[1]} on {device}")
+        return ", ".join(summaries)
+
+    def quality(self) -> str:
+        found = quality.measure(self.home, self.build, self._compared("quality"), self.checks)
+        if faults := found.faults(self.checks):
+            raise _FailedError(f"{found}; {', '.join(faults)}")
+        return str(found)
+
+    def speed(self) -> str:
+        builds = (self._compared("speed"), self.build)
+        self.measured = bench.measure(self.home, builds, ["baseline", self.build.manifest.recipe], self.checks)
+        lines = compare.compare(self.measured).rows
+        detail = ", ".join(f"{line.test} at {line.ratios[1]:.3f} of the baseline" for line in lines)
+        slow = [line for line in lines if (line.ratios[1] or 0) < 1 - self.checks.max_slowdown / 100]
+        if any(line.verdicts[1] == compare.SLOWER for line in slow):
+            raise _FailedError(f"{detail}; it may be {self.checks.max_slowdown:g}% slower")
+        if slow:
+            raise _SkippedError(f"{detail}, with too much noise to tell; raise `rounds`")
+        return detail
+
+    def check(self, name: str) -> Check:
+        work: Callable[[], str] = getattr(self, name)
+        try:
+            if lacking := cpu.lacking(self.build.manifest.plan.cpu):
+                raise _SkippedError(f"this CPU lacks {', '.join(lacking)}")
+            return Check(name, "passed", work())
+        except _SkippedError as reason:
+            return Check(name, "skipped", str(reason))
+        except bench.BusyError as error:
+            return Check(name, "postponed", error.message)
+        except _FailedError as reason:
+            return Check(name, "failed", str(reason))
+        except runner.BinaryError as error:
+            return Check(name, "failed", error.text)
+
+
+def run(home: Home, build: Build, checks: Checks, baseline: Build | None) -> Report:
+    """Nothing is stored."""
+    if checks.model:
+        results.model_facts(home, checks.model)
+    tester = _Tester(home, build, checks, baseline)
+    done = []
+    for name in checks.run:
+        with home.report.step(f"check {name}") as step:
+            done.append(tester.check(name))
+            step.title += f": {done[-1].status}"
+    return Report(build.manifest.id, done, tester.measured)
+
+
+def save(home: Home, report: Report) -> Report:
+    for result in report.measured:
+        results.save(home, result)
+    files.write_atomic(home.data / "checks" / f"{report.id}.json", files.pretty_json(report.checks))
+    return report
+
+
+def last(home: Home, id: str) -> list[Check]:
+    path = home.data / "checks" / f"{id}.json"
+    return msgspec.json.decode(path.read_bytes(), type=list[Check]) if path.exists() else []
+
+
+def of(home: Home, build: Build) -> Checks:
+    """Those of the recipe that the build's name came from."""
+    path = build.reference and build.reference.request.recipe
+    return load.load(home, path).checks if path and Path(path).exists() else Checks()
+
+
+def usual(checks: Checks, build: Build) -> Checks:
+    """What `test` runs if nothing is named: all that makes sense for this build, but speed."""
+    return checks if checks.run else checks.only("start", "ops", "quality", *["gpu"] * devices.wants_gpu(build))
+
+
+def baseline(home: Home, checks: Checks, build: Build) -> Build | None:
+    """The one that the checks name, or else the build that this one replaced."""
+    previous = build.reference and build.reference.previous
+    return Store(home).find(checks.baseline) if checks.baseline else Store(home).get(previous) if previous else None

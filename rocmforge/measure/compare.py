@@ -1,0 +1,220 @@
+"""Lines results up against the first, with ratios, their uncertainty, and what else differs."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.measure import stats
+from rocmforge.measure.results import Figure, Result, Row, Test
+from rocmforge.share import diff
+from rocmforge.store import Store
+
+FASTER, SLOWER, UNCLEAR = "faster", "slower", "no clear difference"
+MAX_CELLS = 1_000_000
+# These repeat what other facts say, or name the build, which is meant to differ.
+_UNREMARKED = {"model_filename", "model_size", "model_n_params", "build_commit", "build_number"}
+_GROUPS = {
+    **dict.fromkeys(("model", "model_sha256", "size", "params"), "model"),
+    **dict.fromkeys(("cpu", "gpu", "driver"), "hardware"),
+}
+
+Key = tuple[Test, str]  # with the settings, where each result was measured with several
+
+
+class Line(msgspec.Struct):
+    """One entry a column in each list. A ratio is the value over the first column's."""
+
+    test: str
+    unit: str
+    values: list[float | None]
+    spreads: list[float | None]
+    ratios: list[float | None]
+    intervals: list[tuple[float, float] | None]
+    verdicts: list[str | None]
+    depth: int
+    series: str  # the test without its depth
+
+
+class Comparison(msgspec.Struct):
+    columns: list[str]
+    rows: list[Line]  # prefill and decode
+    requests: list[Line]  # the time of a whole request
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Column:
+    label: str
+    result: Result
+    rows: dict[Key, Row]
+
+
+def _variants(result: Result) -> dict[str, dict[Test, Row]]:
+    """The rows, grouped by what varies among them. A test that is repeated alike starts another group."""
+    values = defaultdict(set)
+    for row in result.rows:
+        for name, value in row.facts.items():
+            values[name].add(value)
+    counts = Counter(name for row in result.rows for name in row.facts)
+    varying = [
+        name
+        for name in values
+        if name not in _UNREMARKED and (len(values[name]) > 1 or counts[name] < len(result.rows))
+    ]
+    groups: dict[str, dict[Test, Row]] = defaultdict(dict)
+    repeats: Counter[Key] = Counter()
+    for row in result.rows:
+        label = " ".join(f"{name}={row.facts[name]}" for name in varying if name in row.facts)
+        repeats[row.test, label] += 1
+        times = repeats[row.test, label]
+        groups[f"{label} #{times}".strip() if times > 1 else label][row.test] = row
+    return groups
+
+
+def _columns(given: Sequence[Result]) -> list[_Column]:
+    split = [_variants(result) for result in given]
+    if len(given) > 1 and all(groups.keys() == split[0].keys() for groups in split):
+        columns = [
+            _Column(
+                result.label,
+                result,
+                {(test, label): row for label, rows in groups.items() for test, row in rows.items()},
+            )
+            for result, groups in zip(given, split, strict=True)
+        ]
+    else:
+        columns = [
+            _Column(
+                label if len(given) == 1 and label else f"{result.label} {label}".strip(),
+                result,
+                {(test, ""): row for test, row in rows.items()},
+            )
+            for result, groups in zip(given, split, strict=True)
+            for label, rows in groups.items()
+        ]
+    counts = Counter(column.label for column in columns)
+    return [
+        replace(column, label=f"{column.label} ({number})") if counts[column.label] > 1 else column
+        for number, column in enumerate(columns, 1)
+    ]
+
+
+def _seconds(tokens: str, speed: Figure) -> Figure:
+    count = int(tokens)
+    return Figure(
+        count / speed.mean,
+        count * speed.std / speed.mean**2,
+        speed.count,
+        tuple(count / sample for sample in speed.samples),
+    )
+
+
+def _request(prefill: Row, decode: Row, timed: bool) -> Figure:
+    """The wait for the first token, and the time of the rest."""
+    first = prefill.first_token if timed and prefill.first_token else _seconds(prefill.test.tokens, prefill.speed)
+    rest = _seconds(decode.test.tokens, decode.speed)
+    if len(first.samples) == len(rest.samples) > 0:
+        return stats.figure([a + b for a, b in zip(first.samples, rest.samples, strict=True)])
+    return Figure(first.mean + rest.mean, math.hypot(first.std, rest.std), min(first.count, rest.count))
+
+
+def _line(key: Key, unit: str, figures: list[Figure | None], columns: list[_Column], among: int) -> Line:
+    (test, settings), base, run = key, figures[0], columns[0].result.run
+    ratios = [
+        base and other and stats.ratio(base, other, paired=run is not None and run == column.result.run, among=among)
+        for other, column in zip(figures, columns, strict=True)
+    ]
+
+    def verdict(ratio: stats.Ratio) -> str:
+        return (FASTER if (ratio.value > 1) == (unit == "t/s") else SLOWER) if ratio.clear else UNCLEAR
+
+    suffix = f" {settings}" * bool(settings)
+    return Line(
+        test.name + suffix,
+        unit,
+        [figure.mean if figure else None for figure in figures],
+        [figure.std if figure and figure.count > 1 else None for figure in figures],
+        [ratio.value if ratio else None for ratio in ratios],
+        [None, *(ratio.interval if ratio else None for ratio in ratios[1:])],
+        [None, *(verdict(ratio) if ratio else None for ratio in ratios[1:])],
+        test.depth,
+        msgspec.structs.replace(test, depth=0).name + suffix,
+    )
+
+
+def _notes(columns: list[_Column]) -> list[str]:
+    def facts(column: _Column) -> dict[str, str]:
+        values: dict[str, dict[str, None]] = defaultdict(dict)
+        for row in column.rows.values():
+            for name, value in (column.result.facts | row.facts).items():
+                values[name][value] = None
+        return {name: " and ".join(found) for name, found in values.items() if name not in _UNREMARKED}
+
+    first, base, notes = columns[0], facts(columns[0]), []
+    for column in columns[1:]:
+        own = facts(column)
+        if own.get("model_sha256", 0) == base.get("model_sha256"):
+            own["model"] = base["model"]
+        notes += [
+            f"{column.label}: the {_GROUPS.get(name, 'setting')} differs: "
+            + diff.shortened(f"{name} is {own[name]}, not {base[name]}")
+            for name in base
+            if own.get(name, base[name]) != base[name]
+        ]
+        if not any(key in first.rows for key in column.rows):
+            notes.append(f"{column.label} has no test in common with {first.label}")
+    if any(column.result.run != first.result.run or not first.result.run for column in columns[1:]):
+        notes.append("these were not measured in turns, so the intervals leave out any drift between them")
+    return notes
+
+
+def compare(given: Sequence[Result]) -> Comparison:
+    columns = _columns(given)
+    keys = list(dict.fromkeys(key for column in columns for key in column.rows))
+    decodes = defaultdict(list)
+    for test, settings in keys:
+        if test.kind == "tg" and test.concurrency == 1:
+            decodes[test.place, settings].append(test)
+    prefills = [(test, settings) for test, settings in keys if test.kind == "pp"]
+    among = len(keys) + sum(len(decodes[test.place, settings]) for test, settings in prefills)
+    if among * len(columns) > MAX_CELLS:
+        raise InputError(
+            f"this table would have over {MAX_CELLS} cells", "compare fewer results, or results of the same tests"
+        )
+    rows = [
+        _line(
+            key, "t/s", [column.rows[key].speed if key in column.rows else None for column in columns], columns, among
+        )
+        for key in keys
+    ]
+    requests = []
+    for test, settings in prefills:
+        timed = all(row.first_token for column in columns if (row := column.rows.get((test, settings))))
+        for decode in decodes[test.place, settings]:
+            pairs = ((column.rows.get((test, settings)), column.rows.get((decode, settings))) for column in columns)
+            figures = [_request(first, rest, timed) if first and rest else None for first, rest in pairs]
+            whole = Test("pp+tg", f"{test.tokens}+{decode.tokens}", test.depth)
+            requests.append(_line((whole, settings), "s", figures, columns, among))
+    return Comparison([column.label for column in columns], rows, requests, _notes(columns))
+
+
+def build_notes(home: Home, given: Sequence[Result]) -> list[str]:
+    """What differs between the first build and each other, of those that are still in the store."""
+    store = Store(home)
+    builds = [(result.label, build) for result in given if result.build and (build := store.get(result.build))]
+    notes = []
+    for label, build in builds[1:]:
+        found = diff.inputs(builds[0][1].manifest.plan, build.manifest.plan)
+        user = builds[0][1].manifest.plan.user_options | build.manifest.plan.user_options
+        # Options that follow from another difference, and single packages, would bury the rest.
+        shown = [
+            item for item in found if item.kind != "package" and (item.kind != "option" or item.name in user)
+        ] or found
+        changes = "; ".join(f"{item.name} {diff.shortened(item.a)} -> {diff.shortened(item.b)}" for item in shown)
+        notes.append(f"{label} against {builds[0][0]}: {changes or 'the same build'}")
+    return notes

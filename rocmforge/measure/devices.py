@@ -1,0 +1,66 @@
+"""The GPUs that a build sees, and those that it should."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocmforge.build import launch
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.measure import runner
+from rocmforge.recipe.checks import COMMON_BINARIES
+from rocmforge.store import Build
+from rocmforge.toolchain import gpus
+
+LIST_SECONDS = 120
+_SOFTWARE = re.compile(r"(?i)llvmpipe|lavapipe|swiftshader")
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str  # as in ROCm0
+    description: str
+
+    @property
+    def is_software(self) -> bool:
+        return bool(_SOFTWARE.search(self.description))
+
+
+@dataclass(frozen=True)
+class Seen:
+    devices: list[Device]
+    driver: str
+    output: str
+
+
+def wants_gpu(build: Build) -> bool:
+    return build.manifest.plan.backends != ("cpu",)
+
+
+def has_gpu_for(build: Build) -> bool:
+    plan = build.manifest.plan
+    return gpus.serves(gpus.present(build.env | dict(os.environ)), plan.backends, plan.gfx)
+
+
+def lister(build: Build) -> str | None:
+    return next((name for name in sorted(COMMON_BINARIES) if name in launch.programs(build)), None)
+
+
+def _driver(build: Build, output: str) -> str:
+    plan = build.manifest.plan
+    parts = list(dict.fromkeys(re.findall(r"(?m)^ggml_vulkan: \d+ = .* \(([^()]+)\) \| uma", output)))
+    parts += [f"ROCm {plan.toolchain.version}"] if plan.gfx else []
+    modules = (Path("/sys/module", name, "version") for name in ("amdgpu", "nvidia"))
+    parts += [f"{path.parent.name} {path.read_text().strip()}" for path in modules if path.exists()]
+    return ", ".join([*parts, f"Linux {os.uname().release}"])
+
+
+def seen(home: Home, build: Build) -> Seen:
+    if not wants_gpu(build):
+        return Seen([], "", "")
+    if not (binary := lister(build)):
+        raise InputError(f"{build.manifest.id[:12]} has no binary that lists devices", "add llama-bench to `binaries:`")
+    output = runner.said(runner.run(home, build, [binary, "--list-devices"], LIST_SECONDS))
+    listed = re.findall(r"(?m)^  ((?:ROCm|Vulkan)\d+): (.*) \(\d+ MiB, \d+ MiB free\)", output)
+    return Seen([Device(*device) for device in listed], _driver(build, output), output)

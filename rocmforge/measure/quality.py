@@ -1,0 +1,79 @@
+"""Perplexity and KL divergence against a baseline build."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocmforge import files
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.measure import runner
+from rocmforge.recipe.checks import Checks
+from rocmforge.store import Build, Store
+
+MAX_TEXT = 64 << 20
+_FIGURES = (r"Mean PPL\(base\)", r"Mean PPL\(Q\) ", r"Mean +KLD", r"Same top p")
+
+
+@dataclass(frozen=True)
+class Quality:
+    base_perplexity: float
+    perplexity: float
+    kld: float = 0
+    same_top: float = 100
+
+    @property
+    def rise(self) -> float:
+        return (self.perplexity / self.base_perplexity - 1) * 100
+
+    def __str__(self) -> str:
+        perplexity = f"perplexity {self.perplexity:.4f} ({self.rise:+.2f}%)"
+        return f"{perplexity}, KL divergence {self.kld:.5f}, same top token {self.same_top:.1f}%"
+
+    def faults(self, checks: Checks) -> list[str]:
+        """Each is written so that a NaN fails it."""
+        limits = (
+            (self.rise <= checks.max_perplexity_rise, f"perplexity may rise by {checks.max_perplexity_rise:g}%"),
+            (self.kld <= checks.max_kld, f"KL divergence may be {checks.max_kld:g}"),
+            (self.same_top >= checks.min_same_top, f"the top token must be the same in {checks.min_same_top:g}%"),
+        )
+        return [limit for kept, limit in limits if not kept]
+
+
+def _text(checks: Checks) -> str:
+    """Without the user's text, Python's language reference: any prose shows whether two builds agree."""
+    if checks.text:
+        return files.text(files.read_limited(Path(checks.text), MAX_TEXT)).replace("\r\n", "\n")
+    from pydoc_data.topics import topics
+
+    return " ".join(" ".join(dict.fromkeys(topics.values())).split())
+
+
+def measure(home: Home, build: Build, baseline: Build, checks: Checks) -> Quality:
+    """Each build runs in its own environment, and so with its own KV type."""
+    with Store(home).scratch() as work, home.lock("gpu", "measuring"):
+        (work / "text").write_text(_text(checks), encoding="utf-8")
+        argv = [
+            "llama-perplexity",
+            "-m",
+            str(checks.model),
+            "-c",
+            str(checks.context),
+            "-b",
+            str(min(checks.context, 2048)),
+        ]
+        argv += ["--kl-divergence-base", str(work / "logits")]
+        text = ["-f", str(work / "text"), "--chunks", str(checks.chunks)]
+        try:
+            said = runner.said(runner.run(home, baseline, [*argv, *text], checks.timeout))
+        except runner.BinaryError as error:
+            raise InputError(f"the baseline failed: {error.message}", error.fix or "name another baseline") from error
+        if "Final estimate" not in said:
+            raise InputError(
+                "the baseline measured no perplexity", f"give a text of at least {2 * checks.context} tokens"
+            )
+        said = runner.said(runner.run(home, build, [*argv, "--kl-divergence"], checks.timeout))
+    found = [re.search(rf"{name} *: *(-?(?:[\d.]+|nan|inf))", said) for name in _FIGURES]
+    if not all(found):
+        raise runner.BinaryError(f"llama-perplexity of {build.manifest.id[:12]} gave no figures")
+    return Quality(*(float(figure[1]) for figure in found if figure))

@@ -1,0 +1,117 @@
+"""Benchmark results as values, and their place beside the store. A build itself never changes."""
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from rocmforge import files, manifest
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+
+FORMAT = 1
+RUN = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
+
+
+class Figure(msgspec.Struct, frozen=True):
+    """`samples` are those of interleaved rounds, in order."""
+
+    mean: float
+    std: float
+    count: int
+    samples: tuple[float, ...] = ()
+
+
+class Test(msgspec.Struct, frozen=True, order=True):
+    __test__ = False
+
+    kind: Literal["pp", "tg", "pp+tg", "ctx_pp", "ctx_tg"]
+    tokens: str
+    depth: int = 0
+    concurrency: int = 1
+
+    @property
+    def place(self) -> str:
+        return f" @ d{self.depth}" * bool(self.depth) + f" (c{self.concurrency})" * (self.concurrency > 1)
+
+    @property
+    def stem(self) -> str:
+        return "pp" + self.tokens.replace("+", "+tg") if self.kind == "pp+tg" else self.kind + self.tokens
+
+    @property
+    def name(self) -> str:
+        return self.stem + self.place
+
+
+class Row(msgspec.Struct, frozen=True):
+    test: Test
+    speed: Figure  # tokens a second
+    facts: dict[str, str] = {}  # the model, the hardware and the settings
+    first_token: Figure | None = None  # seconds
+
+
+class Result(msgspec.Struct, frozen=True):
+    label: str
+    rows: list[Row]
+    facts: dict[str, str] = {}  # of all rows
+    build: str | None = None
+    run: str | None = None  # results of one run were measured in turns
+    position: int = 0
+    format: int = FORMAT
+
+
+def new_run() -> str:
+    now = time.time()
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 4096):03x}{os.urandom(3).hex()[:5]}"
+
+
+def _folder(home: Home) -> Path:
+    return home.data / "results"
+
+
+def save(home: Home, result: Result) -> Path:
+    path = _folder(home) / f"{result.build}/{result.run}-{result.position}.json"
+    files.write_atomic(path, files.pretty_json(result))
+    return path
+
+
+def read(path: Path) -> Result:
+    return manifest.decode(path, Result, FORMAT, "benchmark result")
+
+
+def of_run(home: Home, run: str) -> list[Result]:
+    if not (paths := list(_folder(home).glob(f"*/{run}-*.json"))):
+        raise InputError(f"there is no benchmark run {run}", "name a build, for its newest")
+    return sorted(map(read, paths), key=lambda result: result.position)
+
+
+def of_build(home: Home, id: str) -> list[Result]:
+    """Newest first."""
+    return [read(path) for path in sorted((_folder(home) / id).glob("*.json"), reverse=True)]
+
+
+def model_facts(home: Home, model: str | None) -> dict[str, str]:
+    """A model is hashed again only when its file has changed. One in several files is known by them all."""
+    if not model:
+        raise InputError("this needs a model", "pass --model FILE.gguf, or set `checks: {model: …}`")
+    path = Path(model)
+    if not path.is_file():
+        raise InputError(f"there is no model at {path}", "name a GGUF file")
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise InputError(
+                f"{path} is not a GGUF model", "download it again, or convert it with convert_hf_to_gguf.py"
+            )
+    pattern = re.sub(r"(?<=\\-)\d{5}(?=\\-of\\-\d{5})", r"\\d{5}", re.escape(path.name))
+    parts = sorted(part for part in path.parent.iterdir() if re.fullmatch(pattern, part.name))
+    stamps = [(status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns) for status in map(os.stat, parts)]
+
+    def hashed() -> str:
+        with home.report.step(f"hash {path.name}"):
+            hashes = [files.file_sha256(part) for part in parts]
+        return hashes[0] if len(hashes) == 1 else files.digest(hashes)
+
+    return {"model": path.stem, "model_sha256": home.remember("model", stamps, str, hashed)}

@@ -1,0 +1,67 @@
+"""The ratio of two figures, with an interval from Student's t on their logarithms."""
+
+import math
+import statistics
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from rocmforge.measure.results import Figure
+
+RISK = 0.01  # of calling any of a column's figures different when none is
+SMALLEST = 0.01  # a difference below this is never called clear
+_MAX_FREEDOM = 200
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: float
+    interval: tuple[float, float] | None  # None if a side was measured once
+
+    @property
+    def clear(self) -> bool:
+        return (
+            self.interval is not None
+            and not self.interval[0] <= 1 <= self.interval[1]
+            and abs(self.value - 1) >= SMALLEST
+        )
+
+
+def figure(samples: Sequence[float]) -> Figure:
+    spread = statistics.stdev(samples) if len(samples) > 1 else 0
+    return Figure(statistics.fmean(samples), spread, len(samples), tuple(samples))
+
+
+def _within(angle: float, freedom: int) -> float:
+    """The chance that |t| is below √freedom times the angle's tangent. For whole degrees the series is finite."""
+    odd = freedom % 2
+    term, total = math.cos(angle) ** odd, 0.0
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
+
+
+@cache
+def critical(risk: float, freedom: int) -> float:
+    steps = 1 << 40
+    step = bisect_left(range(steps), 1 - risk, key=lambda step: _within(step / steps * math.pi / 2, freedom))
+    return math.sqrt(freedom) * math.tan(step / steps * math.pi / 2)
+
+
+def ratio(base: Figure, other: Figure, *, paired: bool, among: int = 1) -> Ratio:
+    """`paired` samples were taken in turns, so drift cancels. The risk is shared `among` that many ratios."""
+    value = other.mean / base.mean
+    if min(base.count, other.count) < 2:
+        return Ratio(value, None)
+    if paired and len(base.samples) == len(other.samples) > 1:
+        logs = [math.log(b / a) for a, b in zip(base.samples, other.samples, strict=True)]
+        variance, freedom = statistics.variance(logs) / len(logs), len(logs) - 1
+    else:
+        parts = [((side.std / side.mean) ** 2 / side.count, side.count - 1) for side in (base, other)]
+        variance = sum(part for part, _ in parts)
+        welch = sum(part**2 / degrees for part, degrees in parts)
+        freedom = max(1, int(variance**2 / welch + 1e-9)) if welch else 1
+    reach = math.exp(min(critical(RISK / among, min(freedom, _MAX_FREEDOM)) * math.sqrt(variance), 20))
+    return Ratio(value, (value / reach, value * reach))

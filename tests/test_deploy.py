@@ -1,0 +1,119 @@
+import json
+import shlex
+import signal
+import subprocess
+import threading
+
+import pytest
+import yaml
+from helpers import answer, eventually, fake_rocm, free_port, write
+
+
+@pytest.fixture
+def builds(cli, mini, recipe):
+    """Builds that greet with these words. The recipe's name points to the last."""
+
+    def builds(*words):
+        recipe(mini, "backend: cpu\nbinaries: [llama-server, llama-cli]\nenv: {MINE: 'a b'}\n")
+        return [cli.json("build", "mine", f"-DMINI_GREETING={word}")["id"] for word in words]
+
+    return builds
+
+
+def says(*argv):
+    return subprocess.check_output(argv, text=True).strip()
+
+
+def test_a_server_answers_throughout_use_rollback_and_gc(cli, home, builds):
+    served, back, now, spare, named = builds("one", "two", "three", "four", "five")
+    cli("use", served)
+    port, command, heard, stop = free_port(), home.data / "bin/llama-cli", set(), threading.Event()
+
+    def ask():
+        while not stop.is_set():
+            heard.add((answer(port), subprocess.run([command], capture_output=True).returncode))
+
+    with subprocess.Popen([home.data / "bin/llama-server", "--port", str(port)]) as server:
+        asking = threading.Thread(target=ask)
+        try:
+            assert eventually(lambda: answer(port))
+            asking.start()
+            for id in (back, now, spare):
+                cli("use", id)
+            assert says(command) == "four 42"
+            assert cli.json("rollback")["id"] == now and says(command) == "three 42"
+            assert cli.json("gc", "--dry-run")["builds"] == [spare]
+            eventually(lambda: cli.json("gc")["builds"])
+            states = {build["id"]: (build["in_use"], build["held"]) for build in cli.json("list")}
+            assert states == {
+                served: (False, None),
+                back: (False, "rollback"),
+                now: (True, "in use"),
+                named: (False, None),
+            }
+            assert {build["id"] for build in cli.json("list") if build["running"]} - {now} == {served}
+            assert "is in use" in cli.error("remove", now, status=1)
+        finally:
+            stop.set()
+            asking.join()
+            server.terminate()
+    assert heard == {("42", 0)}
+    assert cli.json("gc")["builds"] == [served]
+    assert cli.json("rollback")["id"] == back
+    assert "no other build" in cli.error("rollback")
+
+
+def test_a_command_has_the_environment_signals_and_status(cli, home, builds, project):
+    builds("one")
+    assert "is not on your PATH" in cli("use", "mine").stderr
+    command = home.data / "bin/llama-cli"
+    write(project / "msgspec.py", "raise SystemExit('imported from the current folder')")
+    assert says(command, "--env", "MINE") == "a b"
+    assert subprocess.call([command, "--exit", "7"]) == 7
+    with subprocess.Popen([command, "--wait"], stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        child.send_signal(signal.SIGTERM)
+    assert child.returncode == 42
+
+
+def test_the_default_home_links_into_local_bin_and_overwrites_nothing(cli, builds, tmp_path, monkeypatch):
+    monkeypatch.delenv("ROCMFORGE_HOME")
+    for name in ("HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "дом with 'quotes'" if name == "HOME" else tmp_path / "данные" / name))
+    builds("one")
+    own = write(tmp_path / "дом with 'quotes'/.local/bin/llama-cli", "the user's own")
+    assert "did not put it there" in cli.error("use", "mine")
+    assert own.read_text() == "the user's own" and [path.name for path in own.parent.iterdir()] == ["llama-cli"]
+    own.unlink()
+    cli("use", "mine")
+    assert says(own) == "one 42"
+
+
+def test_exports_start_the_build_and_keep_it(cli, builds, project):
+    first, _ = builds("one", "two")
+    model = write(project / "my 100% $model.v2.gguf", "GGUF")
+    [entry] = yaml.safe_load(cli("export", first, "--format=llama-swap", "--model", model, "--", "-c", "8").stdout)[
+        "models"
+    ].values()
+    server, *arguments = shlex.split(entry["cmd"])
+    assert arguments == ["-m", str(model), "-c", "8", "--port", "${PORT}"]
+    followed = yaml.safe_load(cli("export", "mine", "--format=start-llama").stdout)["executables"]["mine"]["path"]
+    builds("three")
+    cli("gc")
+    assert (says(server), says(followed)) == ("one 42", "three 42")
+    unit = write(project / "llama.service", cli("export", "mine", "--format=systemd", "--model", model).stdout)
+    assert '100%% $$model.v2.gguf"' in unit.read_text()
+    checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert (checked.returncode, "llama.service" in checked.stderr) == (0, False)
+
+
+def test_gc_keeps_the_toolchains_that_are_needed_or_added(cli, home, builds, tmp_path):
+    [id] = builds("one")
+    needed, _ = (fake_rocm(home.data / "toolchains" / name) for name in ("needed", "spare"))
+    cli("toolchain", "add", fake_rocm(tmp_path / "own"))
+    local = home.data / f"builds/{id}/local.json"
+    record = json.loads(local.read_text())
+    record["toolchain"]["rocm"] = str(needed)
+    write(local, json.dumps(record))
+    assert cli.json("gc")["toolchains"] == ["spare"]
+    assert sorted(path.name for path in home.data.glob("toolchains/*")) == ["needed", "own"]
