@@ -74,6 +74,13 @@ def cli(project):
 
 
 @pytest.fixture
+def real(tmp_path, debian, monkeypatch):
+    """The command line in the shared home, for the slow suite."""
+    monkeypatch.setenv("ROCMFORGE_HOME", str(SHARED.data))
+    return Cli(tmp_path)
+
+
+@pytest.fixture
 def lend(home):
     """Makes a real toolchain part of this test's home."""
 

@@ -42,6 +42,9 @@ def test_a_check_that_cannot_run_is_skipped_and_a_wrong_build_fails(cli, mini, r
     assert statuses(report) == {"ops": "failed", "quality": "failed"}
     assert "wrong: ADD" in report["checks"][0]["detail"] and "+4.76%" in report["checks"][1]["detail"]
     assert cli.json("test", "mine", "--model", model, "--check=quality", "--baseline=mine")["status"] == "passed"
+    write(Path("recipes/short.yaml"), "extends: mine\nchecks: {context: 64, chunks: 3}\n")
+    cli("build", "short")
+    assert "fewer than 100 tokens" in cli.error("test", "short", "--model", model)
     assert "not a GGUF model" in cli.error("test", "mine", "--model", write(model, "<html>"))
 
 

@@ -3,25 +3,16 @@
 import json
 import shutil
 import subprocess
-import sys
 import urllib.request
 from pathlib import Path
 
+import history
 import pytest
 from conftest import SHARED
-from helpers import CHECKOUT, Cli, Repo, eventually, snapshot, write
-
-sys.path.insert(0, str(CHECKOUT / "benchmarks"))
-import history
+from helpers import Repo, eventually, snapshot, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("one real build at a time")]
 DEBIAN = ("--toolchain", "debian", "--gfx", "gfx1201")
-
-
-@pytest.fixture
-def real(tmp_path, debian, monkeypatch):
-    monkeypatch.setenv("ROCMFORGE_HOME", str(SHARED.data))
-    return Cli(tmp_path)
 
 
 def gpu_files(real, a, b):

@@ -67,7 +67,7 @@ def bisect(
             return output.table(as_json, steps, ("with", "test", "t/s", "over the step before"), rows)
         found = search(here, states, request, recipe.checks, command)
     output.result(
-        as_json, found, f"{found.first_bad} {found.title}" if found.first_bad else "\n".join(found.candidates)
+        as_json, found, " ".join(dict.fromkeys((found.first_bad, found.title))) if found.first_bad else "\n".join(found.candidates)
     )
     if not found.first_bad:
         output.show_error(WorkError("the first bad one is among these; all but the last could not be tried"))

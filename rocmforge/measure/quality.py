@@ -12,7 +12,8 @@ from rocmforge.recipe.checks import Checks
 from rocmforge.store import Build, Store
 
 MAX_TEXT = 64 << 20
-_FIGURES = (r"Mean PPL\(base\)", r"Mean PPL\(Q\) ", r"Mean +KLD", r"Same top p")
+MIN_TOKENS = 100  # below which llama-perplexity prints no statistics
+_FIGURES = (r"Mean PPL\(Q\) ", r"Mean +KLD", r"Same top p")
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,13 @@ def measure(home: Home, build: Build, baseline: Build, checks: Checks) -> Qualit
             said = runner.said(runner.run(home, baseline, [*argv, *text], checks.timeout))
         except runner.BinaryError as error:
             raise InputError(f"the baseline failed: {error.message}", error.fix or "name another baseline") from error
-        if "Final estimate" not in said:
-            raise InputError(
-                "the baseline measured no perplexity", f"give a text of at least {2 * checks.context} tokens"
-            )
+        # The saved logits are clipped, so the perplexity that the second run derives from them is too low.
+        base = re.search(r"(?s)over (\d+) chunks.*Final estimate: PPL = ([\d.]+)", said)
+        if not base or int(base[1]) * ((checks.context - 1) // 2) < MIN_TOKENS:
+            fix = f"give a text of at least {max(2 * checks.context, 256)} tokens, or raise `context` or `chunks`"
+            raise InputError(f"the baseline scored fewer than {MIN_TOKENS} tokens", fix)
         said = runner.said(runner.run(home, build, [*argv, "--kl-divergence"], checks.timeout))
     found = [re.search(rf"{name} *: *(-?(?:[\d.]+|nan|inf))", said) for name in _FIGURES]
     if not all(found):
         raise runner.BinaryError(f"llama-perplexity of {build.manifest.id[:12]} gave no figures")
-    return Quality(*(float(figure[1]) for figure in found if figure))
+    return Quality(float(base[2]), *(float(figure[1]) for figure in found if figure))

@@ -39,9 +39,9 @@ static void perplexity(char **argv) {
     FILE *logits = fopen(option(argv, "--kl-divergence-base"), option(argv, "-f") ? "w" : "r");
     if (option(argv, "-f")) {
         fprintf(logits, "%d", base);
-        puts("Final estimate: PPL = 42.0000 +/- 0.1");
+        printf("calculating perplexity over %s chunks\nFinal estimate: PPL = %d.0\n", option(argv, "--chunks"), base);
     } else if (fscanf(logits, "%d", &base) == 1) {
-        printf("Mean PPL(Q)    : %d.0 ± 0.1\nMean PPL(base) : %d.0 ± 0.1\n", ggml_answer(), base);
+        printf("Mean PPL(Q)    : %d.0 ± 0.1\nMean PPL(base) : %d.0 ± 0.1\n", ggml_answer(), base - 1);
         printf("Mean    KLD: %f ± 0.1\nSame top p: 100.000 ± 0.0 %%\n", abs(ggml_answer() - base) / 100.0);
     }
 }

@@ -1,0 +1,79 @@
+"""Real llama.cpp and a real model, through test, bench, compare, bisect and nightly."""
+
+import json
+from pydoc_data.topics import topics
+
+import pytest
+import smol
+from conftest import SHARED
+from helpers import Repo, processes_in, write
+
+from rocmforge.source.gitstore import GitStore
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("one real build at a time")]
+
+
+@pytest.fixture
+def model(real, tmp_path):
+    model = smol.model(SHARED)
+    write(tmp_path / "recipes/smol.yaml", smol.RECIPE)
+    real("build", "smol")
+    return model
+
+
+def statuses(report):
+    print(json.dumps(report["checks"]))
+    return {check["name"]: check["status"] for check in report["checks"]}
+
+
+@pytest.mark.parametrize("backend", ["cpu", "vulkan"])
+def test_a_build_is_tested_benched_and_compared(real, model, tmp_path, server, monkeypatch, backend):
+    """Without a GPU, Vulkan runs on Mesa's CPU device, which is slow."""
+    monkeypatch.setenv("GGML_VK_VISIBLE_DEVICES", "0")
+    name = f"smol-{backend}"
+    write(
+        tmp_path / f"recipes/{name}.yaml", f"extends: smol\nbackend: {backend}\nchecks: {{context: 256, chunks: 1}}\n"
+    )
+    real("build", name)
+    report = real.json(
+        "test", name, "--model", model, "--baseline", name, "--check=start,ops,quality", "--ops=RMS_NORM"
+    )
+    assert statuses(report) == dict.fromkeys(("start", "ops", "quality"), "passed")
+
+    server.files["/book.txt"] = " ".join(topics.values()).encode()[:20000]
+    benchy = ("--tool=llama-benchy", "--tokenizer", model.parent, f"--book-url={server.url}/book.txt")
+    sizes = ("--model", model, "--pp=48", "--tg=4", "--rounds=1")
+    runs = [real.json("bench", name, *sizes, *tool, env={"HOME": tmp_path})["run"] for tool in ((), benchy)]
+    found = real.json("compare", *runs)
+    print(found)
+    assert [row["test"] for row in found["rows"]] == ["pp48", "tg4"]
+    assert all(row["ratios"][1] > 0 for row in found["rows"] + found["requests"])
+    assert any("tool is llama-benchy" in note for note in found["notes"])
+    assert not processes_in(SHARED.data / "builds")
+
+
+def test_bisect_finds_a_slow_patch_among_eight(real, model, tmp_path):
+    for number in range(1, 9):
+        harmless = f"--- /dev/null\n+++ b/note{number}\n@@ -0,0 +1 @@\n+{number}\n"
+        write(tmp_path / f"recipes/eight/{number}.patch", smol.patch(SHARED, smol.SLOW) if number == 6 else harmless)
+    write(tmp_path / "recipes/eight.yaml", "extends: smol\npatches: [{series: eight}]\n")
+    found = real.json("bisect", "eight", "--check=speed", "--model", model, "--rounds=10")
+    print(found)
+    assert found["first_bad"] == "6.patch"
+
+
+def test_corrupt_output_fails_and_is_not_promoted(real, model, tmp_path):
+    good = real.json("show", "smol")
+    pin = good["plan"]["source"]["commit"]
+    upstream = Repo.create(tmp_path / "upstream")
+    upstream.git("fetch", "-q", "--depth=1", GitStore(SHARED).path, pin)
+    upstream.git("branch", "pinned", pin)
+    source = f"source: {{repo: {upstream.path}, track: pinned}}\nchecks: {{run: [quality], model: {model}}}\n"
+    path = write(tmp_path / "recipes/corrupt.yaml", f"extends: smol\n{source}")
+    before = real.json("build", "corrupt")["id"]
+    write(tmp_path / "recipes/wrong.patch", smol.patch(SHARED, smol.WRONG))
+    write(path, path.read_text() + "patches: [{file: wrong.patch}]\n")
+    [night] = real.json("nightly", "corrupt", status=1)
+    assert (night["status"], night["build"], statuses(night)) == ("failed", before, {"quality": "failed"})
+    real("build", "corrupt")
+    assert statuses(real.json("test", "corrupt", status=1)) == {"quality": "failed"}
