@@ -192,6 +192,15 @@ def test_only_the_marks_of_places_are_blanked():
     assert ir.without_places(text) != ir.without_places(text.replace(b"!srcloc !2", b"!srcloc !1"))
 
 
+def test_host_code_is_compiled_once_for_all_targets_and_sizes(bench):
+    bench, rng = bench("hip"), random.Random(4)
+    bench.edit(bench.source, "__global__", "int zeros[9]; char odd[3] = {1};\n__global__")
+    bench.compile()
+    for target in rng.sample(["gfx906", "gfx1030", "gfx1100", "gfx1151"], 2):
+        assert bench.compile(f"--offload-arch={target}") == "compiled"
+        assert "HIP host back end" not in bench.launcher.figures()["seconds"]
+
+
 def test_a_header_that_defines_functions_out_of_order(bench):
     bench = bench("c++")
     names = ("zeta", "mu", "alpha")  # from a precompiled header, clang emits these in the order of their names

@@ -1,7 +1,7 @@
 """The one builder: a resolved Plan goes in, and a build in the store comes out."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,7 @@ class Effort:
     jobs: int | None = None
     cache: bool = True
     shared: bool = True  # use the shared cache, if the settings name one
-    claim: Callable[[str], AbstractContextManager[object]] = nullcontext  # a lock among those that share it
+    claim: Callable[[str], AbstractContextManager[object]] | None = None  # a lock on a compile job
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,12 @@ class Job:
     def side(self) -> str:
         return "GPU" if "-fcuda-is-device" in self.argv else "HIP host" if self.argv[-2] == "hip" else "C++"
 
+    @property
+    def embeds(self) -> bool:
+        """Whether this makes a host object, and all that it takes from earlier jobs is the GPU code to embed."""
+        embedded = self.values("-fcuda-include-gpubinary")
+        return "-emit-obj" in self.argv and len(embedded) == 1 and embedded == list(map(product, self.inputs))
+
     def values(self, *options: str) -> list[str]:
         return [value for option, value in pairwise(self.argv) if option in options]
 
@@ -132,6 +138,6 @@ def parse(listing: str, command: Command) -> list[Job]:
             argv = [word.replace(outputs[index], product(index)) for word in argv]
         jobs.append(Job(tuple(argv), inputs))
         outputs.append(made[0])
-    if outputs[-1:] != [command.output]:
+    if outputs[-1:] != [command.output] or any(job.embeds for job in jobs[:-1]):
         raise NotUnderstoodError("this compiler's plan")
     return jobs

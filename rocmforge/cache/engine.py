@@ -12,6 +12,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,13 +21,14 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from rocmforge import files
-from rocmforge.cache import driver, inputs, ir
+from rocmforge.cache import driver, inputs, ir, splice
 from rocmforge.cache.command import Command, NotUnderstoodError
 from rocmforge.cache.driver import OUTPUT, Job
 from rocmforge.cache.inputs import Inputs, Site, State
 from rocmforge.cache.preamble import Choice, Preambles
 
 T = TypeVar("T")
+Claim = Callable[[str], AbstractContextManager[object]]  # a lock on a job, among all who share a cache
 
 VERSION = 1  # of what keys mean
 FOLDER = ".rocmforge"
@@ -48,6 +50,9 @@ class Made(msgspec.Struct, array_like=True):
     data: bytes
     sha256: str
     said: bytes
+
+
+_STAND_IN = Made(splice.STAND_IN, files.sha256(splice.STAND_IN), b"")
 
 
 @dataclass(frozen=True)
@@ -78,8 +83,9 @@ class Task:
 
 
 class Engine:
-    def __init__(self, site: Site, shelf: Shelf) -> None:
+    def __init__(self, site: Site, shelf: Shelf, claim: Claim | None = None) -> None:
         self.site = site
+        self.claim = claim
         self.shelf = shelf
         self.inputs = Inputs(site)
         self.preambles = Preambles(site)
@@ -118,6 +124,15 @@ class Engine:
                 task.reads |= dict.fromkeys(reads)
                 return made
         return None
+
+    def _unless_known(self, task: Task, key: str, search: list[str], work: Callable[[], Made]) -> Made:
+        """If another machine is at the same job, its result will be in the shared cache when the claim is ours."""
+        if made := self._recall(task, key, search):
+            return made
+        if self.claim is None:
+            return work()
+        with self.claim(key):
+            return self._recall(task, key, search) or work()
 
     def _state(self, task: Task, reads: list[str], search: list[str]) -> State:
         state = self.inputs.state(reads, search)
@@ -208,10 +223,22 @@ class Engine:
         here = site.shorten("", task.cwd)
         search = [here, *(site.shorten(folder, task.cwd) for folder in job.values(*driver.SEARCH_OPTIONS))]
         key = self._key("job", here, driver.portable(keyed.argv, site.folder))
-        if made := self._recall(task, key, search):
-            return made
+        return self._unless_known(
+            task, key, search, partial(self._by_ir, task, job, key, search, place, choice, output)
+        )
 
-        began = time.time_ns()
+    def _by_ir(
+        self,
+        task: Task,
+        job: Job,
+        key: str,
+        search: list[str],
+        place: Callable[[Sequence[str]], list[str]],
+        choice: Callable[[], Choice | None],
+        output: str,
+    ) -> Made:
+        """Level 2."""
+        site, began = self.site, time.time_ns()
         chosen = choice()
         header = chosen and self._precompiled(task, job, chosen, search)
         bitcode, depfile = f"{output}.bc", f"{output}.d"
@@ -247,14 +274,15 @@ class Engine:
         """The object, from clang's jobs one by one."""
         products: list[Made] = []
         for number, job in enumerate(self.jobs(task, command)):
+            given = {index: _STAND_IN if job.embeds else products[index] for index in job.inputs}
             # A key names an input by its content, not by its place in the plan.
-            keyed = replace(job, argv=tuple(_fill(job.argv, {index: products[index].sha256 for index in job.inputs})))
+            keyed = replace(job, argv=tuple(_fill(job.argv, {index: made.sha256 for index, made in given.items()})))
 
-            def place(argv: Sequence[str], job: Job = job) -> list[str]:
+            def place(argv: Sequence[str], given: dict[int, Made] = given) -> list[str]:
                 """The command, with its inputs written out."""
-                for index in job.inputs:
-                    self._host(f"{task.scratch}{index}").write_bytes(products[index].data)
-                return _fill(argv, {index: f"{task.scratch}{index}" for index in job.inputs})
+                for index, made in given.items():
+                    self._host(f"{task.scratch}{index}").write_bytes(made.data)
+                return _fill(argv, {index: f"{task.scratch}{index}" for index in given})
 
             output = f"{task.scratch}{number}"
             if job.compiles:
@@ -263,7 +291,7 @@ class Engine:
                 products.append(
                     self._pure(task, "other", self._key("tool", keyed.argv), partial(place, job.argv), output)
                 )
-        return products[-1].data
+        return splice.embed(products[-1].data, products[job.inputs[0]].data) if job.embeds else products[-1].data
 
     def whole(self, task: Task, command: Command, argv: list[str]) -> bytes:
         """The output of a command that is not cut: level 1 only."""
@@ -272,7 +300,8 @@ class Engine:
         given = [re.sub("^(-I|-isystem)", "", flag) for flag in command.flags if flag.startswith(("-I", "-isystem"))]
         search = [self.site.shorten(folder, task.cwd) for folder in (*given, *_SYSTEM_SEARCH)]
         key = self._key("whole", task.cwd, argv)
-        if not (made := self._recall(task, key, search)):
+
+        def compile() -> Made:
             began = time.time_ns()
             depfile = command.depfile or f"{task.scratch}d"
             said = task.run("whole", argv if command.depfile else [*argv, "-MD", "-MF", depfile])
@@ -283,7 +312,9 @@ class Engine:
             state = self._state(task, reads, search)
             self.shelf.put(result := self._key("output", made.sha256, files.sha256(said)), made)
             self._record(key, reads, state, began, result, b"")
-        return made.data
+            return made
+
+        return self._unless_known(task, key, search, compile).data
 
     def deliver(self, task: Task, command: Command, data: bytes) -> None:
         self._host(os.path.join(task.cwd, command.output)).write_bytes(data)

@@ -7,12 +7,13 @@ from typing import TypeVar
 
 from rocmforge import files
 from rocmforge.cache.command import Command
-from rocmforge.cache.engine import FOLDER, VERSION, CompileError, Engine, Task
+from rocmforge.cache.engine import FOLDER, CompileError, Engine, Task
 from rocmforge.cache.preamble import Choice
 from rocmforge.home import Home
 
 T = TypeVar("T")
 
+_METHOD = 2  # goes up when the engine makes objects another way, so that each toolchain is proved again
 _C_HEADER = """#pragma once
 #include <assert.h>
 #include <string.h>
@@ -80,7 +81,7 @@ def _same_bytes(engine: Engine, task: Task, command: Command, folder: str) -> bo
 def holds(home: Home, engine: Engine, task: Task, command: Command) -> bool:
     """Proved once for each toolchain, language and kind of options, and remembered."""
     shape = [flag for flag in command.flags if not _INCIDENTAL.match(flag)]
-    key = files.digest(VERSION, engine.site.toolchain, command.language, command.relative, shape)
+    key = files.digest(_METHOD, engine.site.toolchain, command.language, command.relative, shape)
     folder = f"{FOLDER}/proof-{key[:12]}"
     return engine.once(
         key, lambda: home.remember("cache-proof", key, bool, lambda: _same_bytes(engine, task, command, folder))

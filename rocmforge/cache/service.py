@@ -8,15 +8,15 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, cycle
 from pathlib import Path
 
 from rocmforge import files
 from rocmforge.cache import client, command, proof
 from rocmforge.cache.command import NotUnderstoodError
-from rocmforge.cache.engine import FOLDER, CompileError, Engine, Task
+from rocmforge.cache.engine import FOLDER, Claim, CompileError, Engine, Task
 from rocmforge.cache.entries import Entries
 from rocmforge.cache.inputs import Site
 from rocmforge.cache.preamble import Choice
@@ -25,21 +25,20 @@ from rocmforge.home import Home
 
 _LANGUAGES = ("C", "CXX", "HIP")
 
-Claim = Callable[[str], AbstractContextManager[object]]
-
 
 class Launcher:
     """Until it is enabled, every command runs plainly."""
 
-    def __init__(self, home: Home, site: Site, jobs: int, shared: Shared | None, claim: Claim) -> None:
+    def __init__(self, home: Home, site: Site, jobs: int, shared: Shared | None, claim: Claim | None) -> None:
         self.home = home
         self.site = site
         self.jobs = jobs
         self.enabled = False
         self.entries = Entries(home)
         self.shared = shared
-        self.claim = claim
-        self.engine = Engine(site, Both(self.entries, shared) if shared else self.entries)
+        self.engine = Engine(
+            site, Both(self.entries, shared) if shared else self.entries, claim if shared and shared.writes else None
+        )
         self.folder = site.work / FOLDER
         self.argv = [
             "/usr/bin/python3" if site.root else os.path.realpath(sys.executable),
@@ -95,15 +94,8 @@ class Launcher:
             yield
 
     def _cached(self, task: Task, argv: list[str]) -> None:
-        parsed = command.parse(argv)
-        # Other machines want the same host code. If one is at it, its result will be in the shared cache.
-        common = self.shared and self.shared.writes and not self.shared.trouble and parsed.language != "hip"
-        name = files.digest(self.site.toolchain, self.site.shorten(parsed.output, task.cwd))
-        with self.claim(name) if common else nullcontext():
-            self._compile(task, parsed, argv)
-
-    def _compile(self, task: Task, parsed: command.Command, argv: list[str]) -> None:
         engine = self.engine
+        parsed = command.parse(argv)
         if not parsed.splits:
             return engine.deliver(task, parsed, engine.whole(task, parsed, argv))
         if task.cwd == self.site.folder:
@@ -153,7 +145,7 @@ class Launcher:
 
 @contextmanager
 def serving(
-    home: Home, site: Site, jobs: int, shared: Shared | None = None, claim: Claim = nullcontext
+    home: Home, site: Site, jobs: int, shared: Shared | None = None, claim: Claim | None = None
 ) -> Iterator[Launcher]:
     launcher = Launcher(home, site, jobs, shared, claim)
     files.remove_tree(launcher.folder)
