@@ -17,6 +17,7 @@ from pathlib import Path
 
 import history
 
+from rocmforge.build import launch
 from rocmforge.home import Home
 from rocmforge.share import bundle
 from rocmforge.source.git import Git
@@ -57,6 +58,21 @@ def start_up(work):
         ("--help", ["--help"]),
     ):
         compare(f"{title}; Python's start", lambda: measure([*ROCMFORGE, *args]), lambda: measure(python), 11)  # noqa: B023
+
+
+def launching(work):
+    """In a home of its own, so that the build in use does not change."""
+    build = Store(Home.default()).find("upstream")
+    home = Home.at(work / "home")
+    shutil.copytree(build.path, home.data / "builds" / build.path.name, symlinks=True)
+    words, env = ["llama-server", "--version"], {"ROCMFORGE_HOME": str(home.data)}
+    measure([*ROCMFORGE, "use", build.path.name], env=env)
+    direct = launch.command(build, words, {})
+    for title, argv in (
+        ("run", [*ROCMFORGE, "run", build.path.name, "--", *words]),
+        ("a command of use", [home.data / "bin" / words[0], words[1]]),
+    ):
+        compare(f"{title}; the binary alone", lambda: measure(argv, env=env), lambda: measure(direct), 11)  # noqa: B023
 
 
 def sharing(work):

@@ -1,7 +1,8 @@
 """Times rocmforge against one checkout, one build folder, Ninja and a warm ccache.
 
 Both sides build the same series of states in the Debian root, with the same CMake call, web page and
-job count. Every file that they make must be the same. Needs ccache, and about two hours on two cores.
+job count. Every file that they make must be the same. It also times a second home with a warm shared cache.
+Needs ccache, and about three hours on two cores.
 """
 
 import argparse
@@ -11,20 +12,27 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import history
 
 from rocmforge import files
 from rocmforge.build import cmake, draft, layout, page, resolve
+from rocmforge.cache import client
 from rocmforge.home import Home
 from rocmforge.recipe import adjust, load
 from rocmforge.source import pin, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
+from rocmforge.toolchain import catalog
 
+COLD = "cold, one target"
 TUNED = (11368, 11378, 11382, 11393)  # the steps that the cache is tuned on; the first is built cold
 
 
@@ -73,7 +81,7 @@ def states(work, repo):
     recipe.write_text(
         f"extends: upstream\nsource: {{repo: {json.dumps(str(repo))}}}\nbinaries: [llama-server, llama-bench]\n"
     )
-    state = State("cold, one target", str(recipe), f"b{TUNED[0]}")
+    state = State(COLD, str(recipe), f"b{TUNED[0]}")
     yield state
     yield from nights(state, TUNED[1:])
     state = clean = replace(state, at=f"b{TUNED[-1]}")
@@ -146,7 +154,7 @@ def peer(work, home, state, jobs, log):
     return {"seconds": seconds, "files": hashes(folder / "bin")}
 
 
-def ours(work, home, state, jobs, log):
+def ours(work, home, state, jobs, log, env=None):
     argv = [
         sys.executable,
         "-m",
@@ -161,13 +169,60 @@ def ours(work, home, state, jobs, log):
     for flag, values in (("--with", state.patches), ("-D", state.defines), ("--set", state.settings)):
         argv += [word for value in values for word in (flag, value)]
     with (work / "path").open("w") as out:
-        seconds = timed(argv, env=os.environ | {"ROCMFORGE_HOME": str(home.data)}, stdout=out, stderr=log)
+        seconds = timed(argv, env=os.environ | {"ROCMFORGE_HOME": str(home.data)} | (env or {}), stdout=out, stderr=log)
     folder = Path((work / "path").read_text().strip()) / "bin"
     observed = json.loads((folder / "manifest.json").read_text())["observed"]
     return {"seconds": seconds, "files": hashes(folder), "cache": observed["cache"]}
 
 
-def report(results):
+@contextmanager
+def delayed(folder, seconds):
+    """The URL of a server on loopback that waits before each answer."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            time.sleep(seconds)
+            super().do_GET()
+
+        def do_HEAD(self):
+            time.sleep(seconds)
+            super().do_HEAD()
+
+        def log_message(self, *args):
+            pass
+
+    ThreadingHTTPServer.request_queue_size = 64
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def from_shared_cache(work, home, state, jobs, log):
+    """The build that `home` just made cold, in homes that have only its toolchain, sources and web page."""
+    folder, figures = work / "shared", {}
+    keyed = {"ROCMFORGE_SHARED_CACHE_KEY": str(home.config / "cache_key")}
+    settings = {"HOME": home.data, "SHARED_CACHE": folder, "SHARED_CACHE_WRITE": "on"}
+    env = os.environ | {f"ROCMFORGE_{name}": str(value) for name, value in settings.items()}
+    subprocess.run([sys.executable, "-m", "rocmforge", "cache", "push"], env=env, stdout=log, check=True)
+    with delayed(folder, 0.03) as slow:
+        for case, url in (("in a folder", str(folder)), ("over HTTP, 30 ms a request", slow)):
+            files.remove_tree(work / "home-second")
+            second = home_in(work / "home-second", Home.default())
+            shutil.copytree(home.data / "git", second.data / "git")
+            figures[case] = ours(work, second, state, jobs, log, keyed | {"ROCMFORGE_SHARED_CACHE": url})
+    return figures
+
+
+def launcher_start(work, home):
+    """Seconds for the launcher to start and load, in the toolchain's root."""
+    shutil.copy(client.__file__, work / "client.py")
+    box = cmake.sandbox(catalog.present(home, "debian"), work)
+    script = """for n in $(seq 300); do python3 -IS -c 'exec(open("client.py").read(), {})'; done"""
+    return timed([*box.prefix(), "sh", "-ec", script], env=box.env) / 300
+
+
+def report(results, jobs):
     rows = [
         (case, theirs, results["ours"][case]) for case, theirs in results["peer"].items() if case in results["ours"]
     ]
@@ -179,12 +234,21 @@ def report(results):
     if nights := [row for row in rows if row[0].startswith("night")]:
         theirs, mine = (sum(row[side]["seconds"] for row in nights) for side in (1, 2))
         print(f"| nights, summed | {theirs:.0f} | {mine:.0f} | {theirs / mine:.2f} | |")
+        starts = sum(row[2]["cache"][name] for row in nights for name in ("unchanged", "same_code", "compiled"))
+        share = starts * results["launcher"] / jobs / mine
+        print(f"\nThe launcher starts in {results['launcher'] * 1000:.1f} ms, which is {share:.1%} of those nights.")
+    for case, second in results.get("shared", {}).items():
+        cold = results["ours"][COLD]
+        same = "the same" if second["files"] == cold["files"] else "OTHER"
+        print(
+            f"A shared cache {case}: {second['seconds']:.1f} s, {cold['seconds'] / second['seconds']:.1f} times as fast as cold, {same} bytes."
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder to work in; an interrupted run goes on from it")
-    parser.add_argument("--side", choices=["peer", "ours"], help="stop after this side's part")
+    parser.add_argument("--side", choices=["peer"], help="stop after the peer's part")
     parser.add_argument("--cases", default="", help="a pattern; only cases that match are run")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
@@ -201,11 +265,16 @@ def main():
             if state.case not in done and re.search(args.cases, state.case):
                 with (work / f"{side.__name__}.log").open("a") as log:
                     done[state.case] = side(work, home, state, args.jobs, log)
+                    if side is ours and state.case == COLD:
+                        results["shared"] = from_shared_cache(work, home, state, args.jobs, log)
                 record.write_text(json.dumps(results, indent=1))
                 print(f"{side.__name__}: {state.case}: {done[state.case]['seconds']:.1f} s", file=sys.stderr)
         if args.side == side.__name__:
             return
-    report(results)
+    if "launcher" not in results:
+        results["launcher"] = launcher_start(work, home)
+        record.write_text(json.dumps(results, indent=1))
+    report(results, args.jobs)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Real git repos, a loopback server and the command line, for tests."""
 
+import io
 import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 import urllib.request
@@ -41,9 +43,9 @@ def snapshot(folder):
 
 def eventually(condition, seconds=30):
     deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
+    while not (held := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
-    return condition()
+    return held
 
 
 class Repo:
@@ -138,7 +140,7 @@ class Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
-        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
         server.requests.append((self.path, start))
         data = server.files.get(self.path.partition("?")[0])
         if data is None or (start and start >= len(data)):
@@ -185,3 +187,10 @@ def answer(port, path="/health"):
     """What a server on loopback says, or None."""
     with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5) as response:
         return response.read().decode()
+
+
+def archive_of(folder):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        tar.add(folder, ".")
+    return packed.getvalue()

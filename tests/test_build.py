@@ -217,7 +217,7 @@ def test_a_killed_build_leaves_no_process_and_no_half_build(cli, mini, recipe, t
     pause = (
         f'sh -c "test -e {tmp_path}/pid || {{ echo $$ > {tmp_path}/new; mv {tmp_path}/new {tmp_path}/pid; sleep 99; }}"'
     )
-    hook = f"add_custom_target(pause COMMAND {pause} VERBATIM)\nadd_dependencies(ggml pause)\n"
+    hook = f"add_custom_command(TARGET ggml POST_BUILD COMMAND {pause} VERBATIM)\n"
     mini.commit({"CMakeLists.txt": ("if (GGML_HIP)", f"{hook}if (GGML_HIP)")})
     recipe(mini, CPU + "toolchain: system\n")
     with cli.start("build", "mine") as building:
@@ -227,6 +227,7 @@ def test_a_killed_build_leaves_no_process_and_no_half_build(cli, mini, recipe, t
     assert eventually(lambda: not status.exists() or not status.read_bytes())
     assert cli.json("list") == []
     assert cli.json("build", "mine")["reused"] is False
+    assert cli.json("show", "mine")["observed"]["cache"]["unchanged"] >= 1
 
 
 def test_a_working_folder_builds_with_its_uncommitted_edits(cli, mini, recipe, project):

@@ -65,7 +65,8 @@ def test_a_gpu_build_must_see_and_use_its_gpu(cli, mini, recipe, lend, debian, g
     ran = cli.json(
         "bench", "mine", "--model", model, "--gpus=1,2", "--rounds=1", env={"MINI_TURNS": tmp_path / "turns"}
     )
-    assert (tmp_path / "turns").read_text() == "100 bf16 ROCm0\n100 bf16 ROCm0/ROCm1\n"
+    assert (tmp_path / "turns").read_text().split()[2::3] == ["ROCm0/ROCm1", "ROCm0", "ROCm0", "ROCm0/ROCm1"]
+    assert "bf16" in (tmp_path / "turns").read_text() and ran["results"][0]["rows"][0]["speed"]["count"] == 1
     assert "R9700" in ran["results"][0]["facts"]["gpu"] and "ROCm 7.2" in ran["results"][0]["facts"]["driver"]
 
     load = write(tmp_path / "drm/renderD128/device/gpu_busy_percent", "97\n")
@@ -85,7 +86,7 @@ def test_bench_takes_turns_and_stores_its_results(cli, mini, recipe, model, tmp_
     built = cli.json("build", "a")
     cli("build", "b")
     before = snapshot(Path(built["path"]))
-    options = ("--model", model, "--preset=published", "--kv=f16,q8_0")
+    options = ("--model", model, "--preset=published", "--rounds=3", "--kv=f16,q8_0")
     ran = cli.json("bench", "a", "b", *options, env={"MINI_TURNS": tmp_path / "turns"})
     turns = ["100 f16 -", "125 f16 -", "100 q8_0 -", "125 q8_0 -"]
     assert (tmp_path / "turns").read_text().splitlines() == turns + turns[::-1] + turns

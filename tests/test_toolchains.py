@@ -1,8 +1,5 @@
-import io
-import tarfile
-
 import pytest
-from helpers import fake_rocm, write
+from helpers import archive_of, fake_rocm, write
 
 from rocmforge.toolchain import model
 
@@ -104,13 +101,6 @@ def test_targets_come_from_the_option_the_machine_or_the_recipe(cli, gpus):
     gpus(110003, 90010, 110000)
     assert "gfx90a, gfx1100: found on this machine; left out the iGPU gfx1103" in said()
     assert "gfx1200: from --gfx" in said("--gfx", "9060 XT")
-
-
-def archive_of(folder):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
-        tar.add(folder, ".")
-    return packed.getvalue()
 
 
 def test_an_archive_is_held_to_its_first_hash(cli, server, tmp_path, monkeypatch):

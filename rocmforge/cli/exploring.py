@@ -66,9 +66,7 @@ def bisect(
                     home.report.warn(f"{step.name} does not build, so the next gain includes it: {step.error}")
             return output.table(as_json, steps, ("with", "test", "t/s", "over the step before"), rows)
         found = search(here, states, request, recipe.checks, command)
-    output.result(
-        as_json, found, " ".join(dict.fromkeys((found.first_bad, found.title))) if found.first_bad else "\n".join(found.candidates)
-    )
+    output.result(as_json, found, "\n".join(dict.fromkeys([*found.candidates, found.title])).strip())
     if not found.first_bad:
         output.show_error(WorkError("the first bad one is among these; all but the last could not be tried"))
         sys.exit(1)

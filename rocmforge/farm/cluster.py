@@ -1,11 +1,13 @@
 """Sends Plans to Dask workers, and takes what they make into this home."""
 
+import asyncio
 import os
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -31,10 +33,19 @@ CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # to wait for a worker to come, or to come back
 
 
+async def _knock(address: str) -> None:
+    """A client that fails to connect takes long to end, so the address is tried without one first."""
+    link = await distributed.comm.connect(
+        address, CONNECT_SECONDS, **distributed.Security().get_connection_args("client")
+    )
+    await link.close()
+
+
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     """TLS is set up in Dask's own configuration."""
     try:
+        asyncio.run(_knock(address))
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(
@@ -67,11 +78,11 @@ class Cluster(Shop):
         future = self.client.submit(
             partial(job, *arguments), key=f"{job.__name__}-{os.urandom(8).hex()}", workers=workers
         )
-        seen = time.monotonic()
+        seen, done = time.monotonic(), threading.Event()
+        future.add_done_callback(lambda _: done.set())
         try:
             while time.monotonic() - seen < WORKER_SECONDS:
-                with suppress(TimeoutError):
-                    distributed.wait(future, timeout=2)
+                if done.wait(2):
                     return future.result()  # type: ignore[no-any-return]
                 if self.client.nthreads(workers):
                     seen = time.monotonic()

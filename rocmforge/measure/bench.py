@@ -124,12 +124,14 @@ def measure(
     variants = [list(_variants(method, build, sight)) for build, sight in zip(builds, seen, strict=True)]
     turns = list(product(range(len(variants[0])), range(len(builds))))
     taken: dict[tuple[int, int], dict[Test, list[Row]]] = {turn: defaultdict(list) for turn in turns}
+    # A driver compiles a build's shaders while it first runs, so on a GPU one more round comes first, uncounted.
+    on_gpu = any(sight.devices for sight in seen)
     with home.lock("gpu", "measuring"), home.report.step(f"{method.tool}, {checks.rounds} rounds") as step:
-        if any(sight.devices for sight in seen) and not method.even_if_busy and (reason := gpus.busy()):
+        if on_gpu and not method.even_if_busy and (reason := gpus.busy()):
             raise BusyError(f"the GPU is busy: {reason}", "stop what uses it, or try later")
-        for number in range(checks.rounds):
+        for number in range(-on_gpu, checks.rounds):
             for done, (variant, index) in enumerate(turns[:: -1 if number % 2 else 1]):
-                step.advance(number * len(turns) + done, checks.rounds * len(turns))
+                step.advance((number + on_gpu) * len(turns) + done, (checks.rounds + on_gpu) * len(turns))
                 build, chosen = builds[index], variants[index][variant]
                 if method.tool == "llama-bench":
                     rows = _llama_bench(home, build, checks, chosen)
@@ -137,7 +139,7 @@ def measure(
                     rows = benchy.run(
                         home, build, checks, flags(chosen, method.tool), method.tokenizer, method.book_url
                     )
-                for row in rows:
+                for row in rows if number >= 0 else ():
                     taken[variant, index][row.test].append(row)
     run = results.new_run()
     return [

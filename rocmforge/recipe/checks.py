@@ -12,9 +12,9 @@ from rocmforge.recipe.schema import CheckKeys, Words
 NAMES = ("start", "gpu", "ops", "quality", "speed")
 COMMON_BINARIES = ("llama-server", "llama-cli", "llama-bench", "llama-perplexity")  # each can list its devices
 BINARIES = {"gpu": "llama-bench", "ops": "test-backend-ops", "quality": "llama-perplexity", "speed": "llama-bench"}
-PRESETS: dict[str, dict[str, Any]] = {
-    "quick": {"pp": (512,), "tg": (128,), "depth": (0,), "rounds": 6},
-    "published": {"pp": (2520,), "tg": (240,), "depth": (0, 4096, 8192, 16384, 32768, 65536), "rounds": 3},
+PRESETS: dict[str, dict[str, tuple[int, ...]]] = {
+    "quick": {"pp": (512,), "tg": (128,), "depth": (0,)},
+    "published": {"pp": (2520,), "tg": (240,), "depth": (0, 4096, 8192, 16384, 32768, 65536)},
 }
 MAX_TOKENS = 1 << 24
 
@@ -35,7 +35,7 @@ class Checks(msgspec.Struct, frozen=True):
     pp: tuple[int, ...] = PRESETS["quick"]["pp"]
     tg: tuple[int, ...] = PRESETS["quick"]["tg"]
     depth: tuple[int, ...] = PRESETS["quick"]["depth"]
-    rounds: int = PRESETS["quick"]["rounds"]
+    rounds: int = 6
     timeout: int = 7200
 
     def only(self, *names: str) -> "Checks":

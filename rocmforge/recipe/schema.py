@@ -81,7 +81,7 @@ class CheckKeys(Keys, frozen=True):
     max_kld: str | None = None
     min_same_top: Annotated[str | None, Meta(description="In percent")] = None
     max_slowdown: Annotated[str | None, Meta(description="In percent")] = None
-    preset: Annotated[str | None, Meta(description="quick or published: sets pp, tg, depth and rounds")] = None
+    preset: Annotated[str | None, Meta(description="quick or published: sets pp, tg and depth")] = None
     pp: Words | None = None
     tg: Words | None = None
     depth: Words | None = None
