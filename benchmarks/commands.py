@@ -148,7 +148,7 @@ def rebasing(work):
 
 
 def main():
-    parts = {part.__name__: part for part in (start_up, sharing, rebasing)}
+    parts = {part.__name__: part for part in (start_up, launching, sharing, rebasing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     print("| ours; the peer | ours, s | peer, s | ratio | our peak memory, MiB |\n|---|---|---|---|---|")

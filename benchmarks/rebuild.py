@@ -240,9 +240,8 @@ def report(results, jobs):
     for case, second in results.get("shared", {}).items():
         cold = results["ours"][COLD]
         same = "the same" if second["files"] == cold["files"] else "OTHER"
-        print(
-            f"A shared cache {case}: {second['seconds']:.1f} s, {cold['seconds'] / second['seconds']:.1f} times as fast as cold, {same} bytes."
-        )
+        ratio = cold["seconds"] / second["seconds"]
+        print(f"A shared cache {case}: {second['seconds']:.1f} s, {ratio:.1f} times as fast as cold, {same} bytes.")
 
 
 def main():
