@@ -42,15 +42,17 @@ class TreeError(WorkError):
     """This source tree does not take its patches, or does not build. Another commit might."""
 
 
+def extra_fix(extra: str) -> str:
+    return f"in rocmforge's source folder, run: pip install '.[{extra}]'"
+
+
 @contextmanager
 def need_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around the import of an optional library."""
     try:
         yield
     except ImportError as error:
-        raise WorkError(
-            f"{purpose} needs a library that is missing: {error}", f"pip install 'rocmforge[{extra}]'"
-        ) from error
+        raise WorkError(f"{purpose} needs a library that is missing: {error}", extra_fix(extra)) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -4,7 +4,9 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -37,6 +39,11 @@ def pretty_json(value: object) -> bytes:
 def text(data: bytes) -> str:
     """A user's file as text. Windows tools save UTF-16, or UTF-8 with a mark in front."""
     return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def plain(pasted: str) -> str:
+    """Without what a terminal or a web page adds: colour codes, no-break spaces and wide letters."""
+    return unicodedata.normalize("NFKC", re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", pasted))
 
 
 def read_limited(path: Path, limit: int, where: str | None = None) -> bytes:

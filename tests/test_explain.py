@@ -114,7 +114,12 @@ REPORTED = {
 @pytest.mark.parametrize("line", REPORTED)
 def test_reported_lines_in_any_form_of_log(line):
     log = f"starting\n\x1b[1;31m{line}\x1b[0m\nninja: build stopped.\n".replace("\n", "\r\n")
-    for data in (line.encode(), log.encode("utf-16"), b"\xff\xfd " + log.encode()):
+    for data in (
+        line.encode(),
+        line.replace(" ", "\u00a0").encode(),
+        log.encode("utf-16"),
+        b"\xff\xfd " + log.encode(),
+    ):
         assert [id for id in ids(data) if id != "unknown"] == REPORTED[line].split()
 
 

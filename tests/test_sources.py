@@ -86,6 +86,22 @@ tree: {fork.tree}
     assert cli.json("checkout", "mine", "second")["tree"] == expected
 
 
+def test_a_pull_requests_head_may_be_abbreviated(upstream, fork, recipe, cli):
+    head = fork.commit({"pulled": "1"})
+    fork.git("push", "-q", "origin", "HEAD:refs/pull/7/head")
+    recipe(upstream, f"patches: [{{pr: 7, head: {head[:9]}}}]\n")
+    assert cli.json("check", "mine", "--fetch")[0]["tree"] == fork.tree
+
+
+def test_a_patch_with_no_break_spaces_from_a_web_page_is_named(upstream, fork, recipe, project, cli):
+    upstream.commit({"spaced": "a b\n"})
+    fork.git("pull", "-q")
+    fork.commit({"spaced": "a c\n"})
+    write(project / "recipes/a.patch", fork.mail().replace(b"-a b", "-a\u00a0b".encode()))
+    recipe(upstream, "patches: [{file: a.patch}]\n")
+    assert "no-break spaces" in cli.error("checkout", "mine", "out", status=1)
+
+
 def test_a_stack_applies_whole_or_not_at_all(upstream, fork, recipe, project, cli):
     for name, edit in (("1", ("a line 5", "five")), ("2", ("a line 6", "six"))):
         fork.commit({"a.txt": edit})

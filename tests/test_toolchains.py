@@ -1,7 +1,7 @@
 import pytest
 from helpers import archive_of, fake_rocm, write
 
-from rocmforge.toolchain import model
+from rocmforge.toolchain import catalog, model
 
 
 def options(planned):
@@ -85,6 +85,19 @@ def test_the_dry_run_of_rdna_boosts_is_its_authors_configuration(cli, home):
 def test_the_archive_follows_the_targets(cli, gfx, name, rccl):
     planned = cli.json("build", "rdna-boosts", "--rocm", "7.14", "--gfx", gfx, "--dry-run")
     assert (planned["toolchain"]["name"], options(planned)["GGML_HIP_RCCL"]) == (name, rccl)
+
+
+@pytest.mark.parametrize(
+    ("version", "place"),
+    [
+        ("7.15.0a20260728", "rocm.nightlies.amd.com/tarball-multi-arch"),
+        ("10.0.0a20260801", "nightly.repo.amd.com/rocm/core/tarball"),
+        ("10.1.0", "stable.repo.amd.com/rocm/core/tarball"),
+    ],
+)
+def test_each_release_and_nightly_has_its_host(home, version, place):
+    archive = catalog.by_name_or_version(home, version, "gfx1151").archive
+    assert archive.url == f"https://{place}/therock-dist-linux-gfx1151-{version}.tar.gz"
 
 
 def test_rocm_path_is_never_usr(cli):

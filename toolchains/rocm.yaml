@@ -6,13 +6,15 @@ archives:
   file: therock-dist-linux-{family}-{version}.tar.gz
   # The first whose range holds the version is used. The `amd_mirror` setting replaces them all.
   hosts:
-    - {versions: "<10", url: "https://repo.amd.com/rocm/tarball-multi-arch"}
+    - versions: "<10"
+      url: https://repo.amd.com/rocm/tarball-multi-arch
+      nightly: https://rocm.nightlies.amd.com/tarball-multi-arch
     - {versions: ">=10", url: "https://stable.repo.amd.com/rocm/core/tarball"}
   nightly: https://nightly.repo.amd.com/rocm/core/tarball
   # Known releases. One with `families` was seen for those only. Others are tried as X.Y.0.
   releases:
     - {version: 7.14.0}
-    - {version: 7.14.1, families: [gfx1151]}
+    - {version: 7.14.1, families: [gfx1151, gfx90a]}
     - {version: 10.0.0}
     - {version: 10.1.0}
   families:

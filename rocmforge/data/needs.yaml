@@ -21,5 +21,5 @@ hipblas: {what: hipBLAS's development files, apt: libhipblas-dev, dnf: hipblas-d
 rocblas: {what: rocBLAS's development files, apt: librocblas-dev, dnf: rocblas-devel, pacman: rocblas}
 rccl: {what: "RCCL (or --set rccl=off)", apt: librccl-dev, dnf: rccl-devel, pacman: rccl}
 rocwmma: {what: rocWMMA's headers, apt: librocwmma-dev, dnf: rocwmma-devel, pacman: rocwmma}
-bitcode: {what: ROCm's device libraries, apt: rocm-device-libs, dnf: rocm-device-libs, pacman: rocm-device-libs}
+bitcode: {what: ROCm's device libraries, apt: hipcc, dnf: rocm-device-libs, pacman: rocm-device-libs}
 vulkan-driver: {what: Mesa's Vulkan driver, apt: mesa-vulkan-drivers, dnf: mesa-vulkan-drivers, pacman: vulkan-radeon}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rocmforge import process
 from rocmforge.build import launch
-from rocmforge.errors import WorkError
+from rocmforge.errors import WorkError, extra_fix
 from rocmforge.home import Home
 from rocmforge.measure import runner, tables
 from rocmforge.measure.results import Row
@@ -26,7 +26,7 @@ TOKENIZER = "openai-community/gpt2"  # llama-benchy's own fallback; it only size
 def _program() -> str:
     if found := shutil.which("llama-benchy", path=f"{Path(sys.executable).parent}:{os.environ.get('PATH', '')}"):
         return found
-    raise WorkError("llama-benchy is not installed", "pip install 'rocmforge[benchy]'")
+    raise WorkError("llama-benchy is not installed", extra_fix("benchy"))
 
 
 def _is_ready(url: str) -> bool:

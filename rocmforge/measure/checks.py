@@ -129,7 +129,7 @@ class _Tester:
                 ran = runner.run(
                     self.home, self.build, ["test-backend-ops", "-b", device, *only], self.checks.timeout, check=False
                 )
-            said = re.sub(r"\x1b\[[\d;]*m", "", runner.said(ran))
+            said = files.plain(runner.said(ran))
             counts = re.search(r"(\d+)/(\d+) tests passed", said)
             if "no test case matches" in said or (counts and counts[2] == "0"):
                 raise _SkippedError(f"{device} has none of these operations")

@@ -40,7 +40,7 @@ def draw(comparison: Comparison, path: Path) -> None:
                 ]
                 if points:
                     depths, values, spreads = zip(*points, strict=True)
-                    style = {"color": f"C{column}", "marker": _MARKERS[column % len(_MARKERS)], "markersize": 4}
+                    style = {"color": f"C{column}", "marker": _MARKERS[column % len(_MARKERS)], "fillstyle": "none"}
                     handles[label] = axes.errorbar(depths, values, spreads, capsize=3, **style)  # type: ignore[arg-type]
             kind = "whole request" if unit == "s" else "" if "+" in series else _TITLES.get(series[:2], "")
             axes.set(
@@ -51,9 +51,9 @@ def draw(comparison: Comparison, path: Path) -> None:
             axes.set_ylim(0, axes.dataLim.y1 * 1.08)
             axes.xaxis.set_major_formatter("{x:,.0f}")
             # Only the depths that were measured, and not so close that their labels touch.
-            ticks = [lines[-1].depth]
-            for line in reversed(lines):
-                ticks += [line.depth] if ticks[-1] - line.depth > lines[-1].depth / 6 else []
+            ticks = [lines[0].depth]
+            for line in lines:
+                ticks += [line.depth] if line.depth - ticks[-1] > lines[-1].depth / 6 else []
             axes.set_xticks(ticks)
             axes.grid(alpha=0.3)
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=min(3, len(handles)), frameon=False)

@@ -1,10 +1,12 @@
 """Reads what llama-bench and llama-benchy write, and what is left of it after a forum or a spreadsheet."""
 
 import csv
+import io
 import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from rocmforge import files
@@ -52,7 +54,8 @@ def _figure(cells: Mapping[str, str], columns: tuple[str, ...], count: int, scal
         raise ValueError(f"{cells[column][:40]!r} is not a measured figure")
     if len(words) == 1 or (std == 0 and rounding < 1e-4):  # llama-bench gives one run a spread of 0.000000
         return Figure(mean * scale, 0, 1)
-    return Figure(mean * scale, max(std, rounding) * scale, count)
+    # A spread of 0.00 is still that of the rounding.
+    return Figure(mean * scale, max(std, rounding / math.sqrt(3)) * scale, count)
 
 
 def _test(cells: Mapping[str, str]) -> Test | None:
@@ -70,7 +73,10 @@ def _test(cells: Mapping[str, str]) -> Test | None:
 def _row(cells: Mapping[str, str], count: int | None = None) -> Row | None:
     tool = "llama-bench" if {"backend", "backends"} & cells.keys() else "llama-benchy"
     count = count or _REPEATS[tool]
-    if not (test := _test(cells)) or not (speed := _figure(cells, _SPEED, count)):
+    test = _test(cells)
+    if not test and any(cells.get(column, "")[:1].isdigit() for column in _SPEED):
+        raise ValueError("this row has a figure, and no test such as pp512 or tg128 @ d4096")
+    if not test or not (speed := _figure(cells, _SPEED, count)):
         return None
     facts = {_ALIASES.get(name, name): value for name, value in cells.items() if value and not _MEASURED.match(name)}
     return Row(test, speed, facts | {"tool": tool}, _figure(cells, ("ttfr (ms)", "ttfr_mean"), count, 0.001))
@@ -91,7 +97,7 @@ def _cells(line: str, separator: str) -> list[str]:
 def _from_table(text: str, where: str) -> Iterator[Row]:
     header: list[str] = []
     separator = ""
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(io.StringIO(text, None), 1):
         try:
             if re.search(r"(?i)t/s|t_s_mean|avg_ts", line):
                 sign = next((sign for sign in "|\t;," if sign in line), " ")
@@ -107,7 +113,7 @@ def _from_table(text: str, where: str) -> Iterator[Row]:
                 yield row
         except (ValueError, csv.Error) as error:
             raise InputError(
-                str(error), "write it with a decimal point, or use the tool's JSON", f"{where}:{number}"
+                str(error), "mend or remove that row, or give the tool's JSON", f"{where}:{number}"
             ) from error
 
 
@@ -120,7 +126,10 @@ def _measured(metric: Mapping[str, Any], scale: float = 1) -> Figure:
 
 def _from_json(item: Any) -> Iterator[Row]:
     if "benchmarks" not in item:
-        cells = {name: str(int(value) if isinstance(value, bool) else value) for name, value in item.items()}
+        cells = {
+            name: str(int(value) if isinstance(value, bool) else value).removesuffix(".0")
+            for name, value in item.items()
+        }
         yield from filter(None, [_row(cells, len(item.get("samples_ts") or ()))])
         return
     for run in item["benchmarks"]:
@@ -141,16 +150,16 @@ def _documents(text: str) -> Iterator[Any]:
 
 
 def parse(data: bytes, label: str, where: str) -> Result:
-    text = files.text(data).replace("\u00a0", " ").replace("\u202f", " ")
+    text = files.plain(files.text(data))
     if re.match(r"(?i)\s*<(!doctype|html)", text):
         raise InputError("this is a web page, not a result", "copy the table out of it into a text file", where)
     try:
-        rows = [row for item in _documents(text) for row in _from_json(item)]
+        rows = list(islice((row for item in _documents(text) for row in _from_json(item)), MAX_ROWS + 1))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"this JSON is not a whole result: {error}", _FIX, where) from error
-    rows = rows or list(_from_table(text, where))
+    rows = rows or list(islice(_from_table(text, where), MAX_ROWS + 1))
     if not rows:
         raise InputError("found no benchmark figures", _FIX, where)
     if len(rows) > MAX_ROWS:
-        raise InputError(f"a result may have {MAX_ROWS} rows, and this has {len(rows)}", "split it", where)
+        raise InputError(f"a result may have {MAX_ROWS} rows, and this has more", "split it", where)
     return Result(label, rows)

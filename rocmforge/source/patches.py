@@ -14,7 +14,7 @@ from rocmforge.plan import Origin, Patch, is_local, public_url
 from rocmforge.recipe.model import Entry, Recipe
 from rocmforge.source import patchfile
 from rocmforge.source.git import Git
-from rocmforge.source.gitstore import GitStore
+from rocmforge.source.gitstore import FIRST_DEPTH, GitStore
 from rocmforge.source.patchfile import Change
 
 MAX_COMMITS = 1000
@@ -181,6 +181,8 @@ def _files(store: GitStore, recipe: Recipe, entry: Entry) -> Iterable[File]:
         base, _, tip = keys.range.partition("..")
         yield from from_range(store, repo, base, tip, where)
     elif head := keys.head:
+        if len(head) < 40 and not store.held(head):  # it cannot be asked for by hash, and is on no branch
+            store.fetch(repo, f"refs/pull/{keys.pr}/head", f"--depth={FIRST_DEPTH}")
         base = keys.base or store.home.remember(
             "pr-base", head, str, lambda: branch_base(store, recipe, repo, head, where)
         )

@@ -45,6 +45,8 @@ def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]
                     fix = f"drop it from the recipe, or pass --without {change.name}"
                     raise TreeError(f"{change.name} is already in {commit[:12]} or an earlier patch", fix)
                 fix = "pin the commit that it was written for, and move it with `rocmforge rebase`"
+                if "\u00a0".encode() in change.diff:
+                    fix = "it holds no-break spaces, as text copied from a web page does: save the raw file instead"
                 raise TreeError(f"{change.name} does not apply to {commit[:12]}\n{said}", fix)
             trees.append(git("write-tree", env=env))
     return trees

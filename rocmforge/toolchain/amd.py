@@ -42,8 +42,8 @@ def choose(home: Home, spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...
     if not versions:
         return None
     version = max(versions, key=Version)
-    stable = (host.url for host in spec.hosts if SpecifierSet(host.versions).contains(version, prereleases=True))
-    base = home.settings.amd_mirror or (spec.nightly if re.search(r"a\d{8}", version) else next(stable))
+    host = next(host for host in spec.hosts if Version(version).base_version in SpecifierSet(host.versions))
+    base = home.settings.amd_mirror or ((host.nightly or spec.nightly) if re.search(r"a\d{8}", version) else host.url)
     file = spec.file.format(family=family, version=version)
     rccl = not set(gfx) & set(spec.without_rccl)
     return Archive(f"rocm-{version}-{family}", version, f"{base.rstrip('/')}/{file}", spec.sha256.get(file), rccl)

@@ -10,13 +10,13 @@ from typing import IO, Literal
 
 import msgspec
 
+from rocmforge import files
 from rocmforge.home import knowledge
 from rocmforge.toolchain import needs
 
 UNKNOWN = "unknown"
 PIECE = 1 << 18  # characters
 MAX_LINE = 2000  # a longer line is a command or a dump; only what is near a sign is read
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 # Source that a compiler quotes, and commands, can hold any words.
 _QUOTED = re.compile(r"\s*\d* \|(?: |$)|\$ |\[\d+/\d+\] ")
 
@@ -78,7 +78,7 @@ def _pieces(log: IO[bytes]) -> Iterator[str]:
     buffered = io.BufferedReader(log)  # type: ignore[type-var]
     text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]), errors="replace")
     while piece := text.read(PIECE):
-        yield _COLOUR.sub("", piece + text.readline(PIECE))
+        yield files.plain(piece + text.readline(PIECE))
 
 
 def _first(rule: Rule, piece: str) -> tuple[int, re.Match[str]] | None:

@@ -11,6 +11,7 @@ from rocmforge.recipe.schema import Keys
 class Host(Keys, frozen=True):
     versions: str
     url: str
+    nightly: str | None = None
 
 
 class Release(Keys, frozen=True):
