@@ -17,6 +17,8 @@ import msgspec
 
 from rocmforge.errors import InputError, WorkError
 
+EPOCH = 315532800  # the time stamp of all that must not depend on the clock: 1980, the first that a zip file can hold
+
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -97,6 +97,9 @@ class Store:
     def get(self, id: str) -> Build | None:
         return Build(self.builds / id) if (self.builds / id).is_dir() else None
 
+    def each(self) -> Iterator[Build]:
+        return (Build(self.builds / id) for id in self.ids())
+
     def references(self) -> dict[str, Reference]:
         return {path.stem: found for path in sorted(self.refs.glob("*.json")) if (found := self.reference(path.stem))}
 

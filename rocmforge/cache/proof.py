@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from rocmforge import files
 from rocmforge.cache.command import Command
-from rocmforge.cache.engine import FOLDER, CompileError, Engine, Task
+from rocmforge.cache.engine import Engine
 from rocmforge.cache.preamble import Choice
+from rocmforge.cache.workshop import FOLDER, CompileError, Task
 from rocmforge.home import Home
 
 T = TypeVar("T")

@@ -16,11 +16,12 @@ from pathlib import Path
 from rocmforge import files
 from rocmforge.cache import client, command, proof
 from rocmforge.cache.command import NotUnderstoodError
-from rocmforge.cache.engine import FOLDER, Claim, CompileError, Engine, Task
+from rocmforge.cache.engine import Claim, Engine
 from rocmforge.cache.entries import Entries
 from rocmforge.cache.inputs import Site
 from rocmforge.cache.preamble import Choice
 from rocmforge.cache.shared import Both, Shared
+from rocmforge.cache.workshop import FOLDER, CompileError, Task
 from rocmforge.home import Home
 
 _LANGUAGES = ("C", "CXX", "HIP")

@@ -73,10 +73,10 @@ class Shared:
         threading.Thread(target=work, daemon=True).start()
         try:
             return answer.result(PATIENCE + size / SLOWEST)
-        except FileNotFoundError:
+        except (FileNotFoundError, PermissionError):  # a bucket that may not be listed says the second for the first
             return None
         except Exception as error:
-            if getattr(error, "status", None) != 403:  # how a public bucket says that it has no such file
+            if getattr(error, "status", None) != 403:  # the same, over HTTP
                 self._give_up(type(error).__name__ if str(error) else "no answer in time")
             return None
         finally:

@@ -2,23 +2,13 @@
 
 import signal
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import NoReturn
 
 import click
 
-from rocmforge.cli import (
-    building,
-    builds,
-    completion,
-    deploying,
-    diagnosing,
-    exploring,
-    measuring,
-    recipes,
-    sharing,
-    toolchains,
-    upkeep,
-)
+from rocmforge.cli import completion
 from rocmforge.cli.output import fail
 from rocmforge.errors import RocmforgeError, WorkError
 
@@ -29,20 +19,8 @@ def cli() -> None:
     """Build, patch and reproduce ROCm and Vulkan variants of llama.cpp."""
 
 
-for _module in (
-    building,
-    builds,
-    completion,
-    deploying,
-    diagnosing,
-    exploring,
-    measuring,
-    recipes,
-    sharing,
-    toolchains,
-    upkeep,
-):
-    for _command in _module.COMMANDS:
+for _module in iter_modules(__path__):
+    for _command in getattr(import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
         cli.add_command(_command)
 completion.add_names(cli)
 

@@ -16,7 +16,7 @@ def list_builds(as_json: bool) -> None:
     from rocmforge.deploy import gc
     from rocmforge.measure import checks
     from rocmforge.recipe import stacks
-    from rocmforge.store import Build, Store
+    from rocmforge.store import Store
 
     home = output.home()
     store = Store(home)
@@ -25,8 +25,8 @@ def list_builds(as_json: bool) -> None:
     for name, reference in store.references().items():
         names.setdefault(reference.id, []).append(name)
     items: list[dict[str, Any]] = []
-    for id in store.ids():
-        made = Build(store.builds / id).manifest
+    for build in store.each():
+        id, made = build.path.name, build.manifest
         plan = made.plan
         items.append(
             {
@@ -43,7 +43,7 @@ def list_builds(as_json: bool) -> None:
                 "gfx": plan.gfx,
                 "rocm": plan.toolchain.version,
                 "time": made.observed.get("time", ""),
-                "path": store.builds / id,
+                "path": build.path,
                 "withdrawn": changes.withdrawn(home, made, reasons),
             }
         )

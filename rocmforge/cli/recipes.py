@@ -74,9 +74,9 @@ def new(
     home = output.home()
     imported = from_cmake.parse(from_cmake.text_of(pasted)) if pasted is not None else from_cmake.Imported()
     if built:
-        from rocmforge.share import reproduce
+        from rocmforge.share import remake
 
-        path = reproduce.write_recipe(home, options.manifest_of(home, built), name)
+        path = remake.write_recipe(home, options.manifest_of(home, built), name)
     else:
         path = create.new(home, name, extends, repo, at, imported.keys)
     for setting, reason in imported.dropped.items():

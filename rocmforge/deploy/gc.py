@@ -72,7 +72,8 @@ def collect(home: Home, *, newest: int = 0, dry_run: bool = False) -> Collected:
                 done.bytes += _size(store.builds / id)
                 if not dry_run:
                     files.discard(store.builds / id)
-        needed = manage.users(store, set(ids) - set(done.builds))
+        gone = set(done.builds)
+        needed = manage.users(build for build in store.each() if build.path.name not in gone)
         for folder in sorted(home.data.glob("toolchains/[!.]*")):
             added = folder.is_symlink() or (folder / container.MARKER).exists()
             if not added and str(folder) not in needed and not home.leased(folder.name):

@@ -23,6 +23,7 @@ from rocmforge.toolchain import gpus
 
 with need_extra("cluster", "--scheduler"):
     import distributed
+    from distributed.comm.core import connect
 
     from rocmforge.farm import worker
 
@@ -35,9 +36,7 @@ WORKER_SECONDS = 60  # to wait for a worker to come, or to come back
 
 async def _knock(address: str) -> None:
     """A client that fails to connect takes long to end, so the address is tried without one first."""
-    link = await distributed.comm.connect(
-        address, CONNECT_SECONDS, **distributed.Security().get_connection_args("client")
-    )
+    link = await connect(address, CONNECT_SECONDS, **distributed.Security().get_connection_args("client"))
     await link.close()
 
 

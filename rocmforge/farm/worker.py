@@ -12,7 +12,7 @@ from rocmforge.build.builder import Effort
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Plan
-from rocmforge.share import diff, parcel, reproduce
+from rocmforge.share import diff, parcel, remake
 from rocmforge.store import Store
 from rocmforge.toolchain import gpus
 
@@ -44,7 +44,7 @@ def devices() -> list[str]:
 def build(plan: Plan, name: str, jobs: int | None) -> bytes:
     home = Home.default()
     with home.working():
-        resolved = reproduce.resolve_plan(home, plan, name)
+        resolved = remake.resolve_plan(home, plan, name)
         if resolved.plan.id != plan.id:
             first = [*diff.toolchains(plan.toolchain, resolved.plan.toolchain), *diff.inputs(plan, resolved.plan)][0]
             cause = f"its {first.kind} {first.name} is {diff.shortened(first.b)}, not {diff.shortened(first.a)}"

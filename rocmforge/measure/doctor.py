@@ -2,37 +2,29 @@
 
 import grp
 import os
-import platform
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
-from importlib import metadata
 from pathlib import Path
 
 from packaging.version import Version
 
 from rocmforge import files
-from rocmforge.build import changes, compile, cpu, fit, jobs, launch
+from rocmforge.build import changes, compile, fit, jobs, launch
 from rocmforge.errors import WorkError
-from rocmforge.home import Home, knowledge
+from rocmforge.home import knowledge
 from rocmforge.measure import checks
+from rocmforge.measure.machine import Machine, gib
 from rocmforge.recipe import gfx
 from rocmforge.recipe.checks import Checks
-from rocmforge.share import diff, pack
+from rocmforge.share import diff
 from rocmforge.store import Build
-from rocmforge.toolchain import catalog, explain, gpus, model, needs
+from rocmforge.toolchain import explain, gpus, model, needs
 from rocmforge.toolchain.explain import Finding
-from rocmforge.toolchain.model import Toolchain
 
 _NEEDS = ("hip", "hip-lang", "hipblas", "rocblas")
 _NEWEST_ROCM = "build with --rocm 7.14 or --toolchain debian"
-
-
-def _gib(size: float) -> str:
-    return f"{size / 2**30:.1f} GiB"
 
 
 def _known(id: str, cause: str) -> Finding:
@@ -49,37 +41,7 @@ def _hip_version(include: Path) -> str | None:
     )
 
 
-@dataclass
-class Doctor:
-    home: Home
-    env: Mapping[str, str]
-    build: Build | None = None
-    root: Path = Path("/")  # of /dev, /proc and /usr
-
-    @cached_property
-    def found(self) -> list[str]:
-        return gpus.detect()
-
-    @cached_property
-    def toolchains(self) -> list[Toolchain]:
-        return catalog.found(self.home)
-
-    @property
-    def linux(self) -> str:
-        return (self.root / "proc/sys/kernel/osrelease").read_text().strip()
-
-    @property
-    def memory(self) -> int:
-        return int((self.root / "proc/meminfo").read_text().split()[1]) << 10
-
-    @property
-    def is_wsl(self) -> bool:
-        return "microsoft" in self.linux.lower()
-
-    @property
-    def free_disk(self) -> int:
-        return shutil.disk_usage(next(filter(Path.exists, (self.home.data, *self.home.data.parents)))).free
-
+class Doctor(Machine):
     def _devices(self) -> Iterator[Finding]:
         backends = self.build.manifest.plan.backends if self.build else ("hip",)
         if backends == ("cpu",):
@@ -122,7 +84,7 @@ class Doctor:
             own, shared = (gpus.reading(device, f"mem_info_{kind}_total") for kind in ("vram", "gtt"))
             if shared and own < shared < self.memory * 0.6:
                 pages = self.memory * 85 // 100 >> 12
-                cause = f"the GPU may use {_gib(shared)} of the {_gib(self.memory)} of memory"
+                cause = f"the GPU may use {gib(shared)} of the {gib(self.memory)} of memory"
                 yield Finding("apu-memory", cause, f"for larger models, boot with ttm.pages_limit={pages}")
 
     def _rocm(self) -> Iterator[Finding]:
@@ -187,11 +149,11 @@ class Doctor:
         if self.free_disk < 2 * compile.SPACE:
             yield _known(
                 "disk-full",
-                f"the home's disk has {_gib(self.free_disk)} free, and a build needs {_gib(2 * compile.SPACE)}",
+                f"the home's disk has {gib(self.free_disk)} free, and a build needs {gib(2 * compile.SPACE)}",
             )
         if (free := jobs.available_memory()) < jobs.BYTES_PER_JOB["hip"]:
             yield Finding(
-                "low-memory", f"{_gib(free)} of memory is free, too little for one compiler", "close other programs"
+                "low-memory", f"{gib(free)} of memory is free, too little for one compiler", "close other programs"
             )
         if not shutil.which("git"):
             yield Finding("no-git", "git is not installed", needs.install_command(["git"]) or "install it")
@@ -234,51 +196,6 @@ class Doctor:
     def findings(self) -> list[Finding]:
         own = self._build(self.build) if self.build else ()
         return [*self._devices(), *self._apu(), *self._rocm(), *self._overrides(), *self._room(), *own]
-
-    def facts(self) -> dict[str, str]:
-        """What a bug report needs. Each is picked by name, and none is a path or a name that the user chose."""
-        tuning = pack.shareable(dict(self.env)) | {
-            name: self.env[name] for name in launch.DEVICE_CHOICES if name in self.env
-        }
-        shown = [f"{name}={value if 'GPU-' not in value else 'a UUID'}" for name, value in sorted(tuning.items())]
-        shown += [
-            f"{name} is set"
-            for name in ("ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
-            if self.env.get(name)
-        ]
-        system = "unknown"
-        with suppress(OSError):
-            system = platform.freedesktop_os_release()["PRETTY_NAME"]
-        rocms = (
-            f"{found.version} ({found.kind}), rocBLAS for {' '.join(gfx.ordered(found.kernels())) or 'nothing'}"
-            for found in self.toolchains
-        )
-        vram = (_gib(size) for device in gpus.drm_devices() if (size := gpus.reading(device, "mem_info_vram_total")))
-        facts = {
-            "rocmforge": f"{metadata.version('rocmforge')}, Python {platform.python_version()}",
-            "system": f"{system}, Linux {re.split('[-+]', self.linux)[0]}, glibc {fit.own_glibc()}"
-            + ", WSL" * self.is_wsl,
-            "CPU": f"{cpu.name()}, {len(os.sched_getaffinity(0))} cores, {' '.join(cpu.native())}",
-            "memory": f"{_gib(self.memory)}, and {_gib(self.free_disk)} of free disk",
-            "GPUs": ", ".join(self.found),
-            "GPU memory": ", ".join(vram),
-            "ROCm": "; ".join(rocms),
-            "variables": ", ".join(shown),
-        }
-        if self.build:
-            plan = self.build.manifest.plan
-            facts |= {
-                "build": f"{self.build.manifest.id[:12]}, for {' '.join((*plan.backends, *plan.gfx))}",
-                "version": f"{plan.source.number} ({plan.source.commit[:9]})",
-                "patches": " ".join(patch.digest[:12] for patch in plan.patches),
-                "compiler": f"{plan.toolchain.compiler}, ROCm {plan.toolchain.version or 'none'}",
-                "options": " ".join(
-                    f"{name}={value if len(value) < 9 and '/' not in value else '...'}"
-                    for name, value in plan.user_options.items()
-                ),
-                "HIP flags": " ".join(flag for flag in plan.hip_flags if "/" not in flag and not flag.startswith("-D")),
-            }
-        return {name: value or "none" for name, value in facts.items()}
 
 
 def public(finding: Finding) -> Finding:

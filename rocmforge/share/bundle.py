@@ -26,7 +26,6 @@ INDEX = "bundle.json"
 LEVEL = 3
 MAX_UNPACKED = 32 << 30
 _TRAILER = struct.pack("<II", 0x184D2A50, 32)  # starts a frame that zstd skips
-_EPOCH = 315532800
 
 Content = Path | bytes
 
@@ -67,7 +66,7 @@ class Writer:
     def add(self, name: str, content: Content | str) -> Output:
         """Takes a file, its content, or as text the target of a link. Gives it as it will be once unpacked."""
         member = tarfile.TarInfo(f"{self.top}/{name}")
-        member.mtime = _EPOCH
+        member.mtime = files.EPOCH
         if isinstance(content, str):
             member.type, member.linkname = tarfile.SYMTYPE, content
             self.packed.write(member.tobuf(tarfile.GNU_FORMAT))

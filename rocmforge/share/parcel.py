@@ -27,7 +27,7 @@ def wrap(home: Home, build: Build) -> bytes:
 def unwrap(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -> Build:
     """Check every file, and put it in the store. Without `resolved`, it counts as installed from a bundle."""
     from rocmforge.build import compile, result
-    from rocmforge.share import bundle, reproduce
+    from rocmforge.share import bundle, remake
     from rocmforge.toolchain.sandbox import Sandbox
 
     store = Store(home)
@@ -36,7 +36,7 @@ def unwrap(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -
         with bundle.opened(home, work / "parcel") as (folder, made, index):
             if made.id != id or index.extras:
                 raise WorkError(f"asked for build {id[:12]}, and got a bundle of {made.id[:12]}")
-            toolchain = resolved.toolchain if resolved else reproduce.toolchain_of(home, made.plan)
+            toolchain = resolved.toolchain if resolved else remake.toolchain_of(home, made.plan)
             result.link_runtime(Sandbox(toolchain, folder.parent, writable=False), folder)
             if resolved:
                 compile.add_local_files(home, resolved, folder)

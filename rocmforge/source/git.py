@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocmforge import process
+from rocmforge import files, process
 from rocmforge.errors import WorkError
 
-NEUTRAL_DATE = "315532800 +0000"
+NEUTRAL_DATE = f"{files.EPOCH} +0000"
 _NEUTRAL = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",

@@ -72,7 +72,7 @@ def local_files(entry: Entry) -> list[Path]:
         if not found:
             raise InputError(f"{path} holds no .patch or .diff file", "check the path", entry.where)
         return found
-    text = files.read_limited(listing, 1 << 20, entry.where).decode("utf-8-sig", "replace")
+    text = files.text(files.read_limited(listing, 1 << 20, entry.where))
     names = [series_name(line) for line in text.splitlines()]
     for number, name in enumerate(names, 1):
         if re.search(r"\s-(p\d+|R)\b", name):

@@ -85,12 +85,12 @@ def add(home: Home, what: str, name: str | None) -> Toolchain:
     return toolchain
 
 
-def users(store: Store, ids: Iterable[str]) -> dict[str, list[str]]:
+def users(builds: Iterable[Build]) -> dict[str, list[str]]:
     """For each toolchain's folder, those of these builds that run on it."""
     found: dict[str, list[str]] = {}
-    for id in ids:
-        if toolchain := model.of(Build(store.builds / id).local.toolchain):
-            found.setdefault(toolchain.root or toolchain.rocm or "", []).append(id)
+    for build in builds:
+        if toolchain := model.of(build.local.toolchain):
+            found.setdefault(toolchain.root or toolchain.rocm or "", []).append(build.path.name)
     return found
 
 
@@ -103,7 +103,7 @@ def remove(home: Home, name: str) -> None:
     folder = own[matches[0]]
     if folder.is_symlink():
         return folder.unlink()
-    if ids := users(Store(home), Store(home).ids()).get(str(folder)):
+    if ids := users(Store(home).each()).get(str(folder)):
         raise WorkError(
             f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(id[:12] for id in ids)}"
         )

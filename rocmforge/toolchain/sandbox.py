@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from rocmforge import process
+from rocmforge import files, process
 from rocmforge.toolchain import container
 from rocmforge.toolchain.model import Toolchain
 
@@ -17,8 +17,6 @@ _MERGED = ("bin", "lib", "lib32", "lib64", "sbin")
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 # The host's files that a root needs to use the network and name users. It has an empty file for each.
 HOST_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/passwd", "/etc/group", "/etc/localtime", CERTIFICATES)
-# Fixes __DATE__ and archives' time stamps. It is a constant so that it never changes a cache key.
-EPOCH = "315532800"
 
 
 @cache
@@ -97,7 +95,8 @@ class Sandbox:
     @property
     def env(self) -> dict[str, str]:
         env = {"PATH": self.toolchain.path, "HOME": self.folder, "LC_ALL": "C", "TZ": "UTC"}
-        return env | {"SOURCE_DATE_EPOCH": EPOCH, "GIT_CEILING_DIRECTORIES": self.folder}
+        # This fixes __DATE__ and archives' time stamps. It is a constant so that it never changes a cache key.
+        return env | {"SOURCE_DATE_EPOCH": str(files.EPOCH), "GIT_CEILING_DIRECTORIES": self.folder}
 
     def _host(self) -> list[str]:
         toolchain = self.toolchain

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.plan import public_url
@@ -91,7 +92,7 @@ def _shared(home: Home, recipe: Recipe) -> set[Path]:
 def _quilt(listing: Path, names: list[str]) -> bytes:
     """A series file with these names, and each old line with the comments above it."""
     blocks, pending = {}, ""
-    for line in listing.read_text("utf-8-sig").splitlines() if listing.exists() else ():
+    for line in files.text(listing.read_bytes()).splitlines() if listing.exists() else ():
         pending += f"{line}\n"
         if name := patches.series_name(line):
             blocks[name], pending = pending, ""

@@ -14,7 +14,7 @@ from rocmforge.recipe.model import Recipe
 from rocmforge.source import patches, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
-from rocmforge.store import Build, Store
+from rocmforge.store import Store
 from rocmforge.upkeep import add, rebase
 
 
@@ -41,12 +41,8 @@ class Notice(msgspec.Struct):
 
 
 def _notices(store: GitStore, found: Sequence[tuple[str, str, Collection[Change]]]) -> list[Notice]:
-    builds = Store(store.home)
-    held = (
-        {id: {patch.sha256 for patch in Build(builds.builds / id).manifest.plan.patches} for id in builds.ids()}
-        if found
-        else {}
-    )
+    builds = Store(store.home).each() if found else ()
+    held = {build.path.name: {patch.sha256 for patch in build.manifest.plan.patches} for build in builds}
     return [
         Notice(name, change, [id for id, hashes in held.items() if any(patch.sha256 in hashes for patch in old)])
         for name, change, old in found
