@@ -2,7 +2,7 @@
 
 Both sides build the same series of states in the Debian root, with the same CMake call, web page and
 job count. Every file that they make must be the same. It also times a second home with a warm shared cache.
-Needs ccache, and about three hours on two cores.
+Needs ccache, and over two hours on two cores.
 """
 
 import argparse
@@ -33,7 +33,7 @@ from rocmforge.source.gitstore import GitStore
 from rocmforge.toolchain import catalog
 
 COLD = "cold, one target"
-TUNED = (11368, 11378, 11382, 11393)  # the steps that the cache is tuned on; the first is built cold
+TUNED = (11368, 11378, 11382, 11393)  # the steps that the cache is tuned on
 
 
 @dataclass(frozen=True)
@@ -76,14 +76,18 @@ def nights(state, numbers):
     return [replace(state, case=f"night b{number}", at=f"b{number}") for number in numbers]
 
 
-def states(work, repo):
+def states(work, repo, series):
+    """Each series starts cold. The first has the earlier nights, and the second the later ones and all other cases."""
     recipe = work / "nightly.yaml"
     recipe.write_text(
         f"extends: upstream\nsource: {{repo: {json.dumps(str(repo))}}}\nbinaries: [llama-server, llama-bench]\n"
     )
-    state = State(COLD, str(recipe), f"b{TUNED[0]}")
+    steps = [number for number in history.STEPS if number <= TUNED[0]] if series == "first" else TUNED
+    state = State(COLD, str(recipe), f"b{steps[0]}")
     yield state
-    yield from nights(state, TUNED[1:])
+    yield from nights(state, steps[1:])
+    if series == "first":
+        return
     state = clean = replace(state, at=f"b{TUNED[-1]}")
     for header in ("ggml/src/ggml-cuda/common.cuh", "ggml/include/ggml.h"):
         patch = unused_declaration(repo, state.at, header, work / f"{Path(header).stem}.patch")
@@ -95,8 +99,6 @@ def states(work, repo):
     yield from nights(clean, [number for number in history.STEPS if number > TUNED[-1]])
     yield State("Vulkan, cold", "vulkan", folder="vulkan")
     yield State("Vulkan sibling", "vulkan", settings=("cpu=x86-64-v3",), folder="vulkan-sibling")
-    yield replace(clean, case=f"back to b{history.STEPS[0]}", at=f"b{history.STEPS[0]}")
-    yield from nights(clean, [number for number in history.STEPS[1:] if number < TUNED[0]])
 
 
 def home_in(folder, shared):
@@ -248,6 +250,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder to work in; an interrupted run goes on from it")
     parser.add_argument("--side", choices=["peer"], help="stop after the peer's part")
+    parser.add_argument("series", choices=["first", "second"], help="each needs a folder of its own")
     parser.add_argument("--cases", default="", help="a pattern; only cases that match are run")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
@@ -260,7 +263,7 @@ def main():
     for side in (peer, ours):
         home = home_in(work / f"home-{side.__name__}", shared)
         done = results[side.__name__]
-        for state in states(work, repo):
+        for state in states(work, repo, args.series):
             if state.case not in done and re.search(args.cases, state.case):
                 with (work / f"{side.__name__}.log").open("a") as log:
                     done[state.case] = side(work, home, state, args.jobs, log)
