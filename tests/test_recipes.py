@@ -5,7 +5,7 @@ import shlex
 import jsonschema
 import pytest
 import yaml
-from helpers import CHECKOUT, write
+from helpers import CHECKOUT, Cli, write
 
 from rocmforge import yamlfile
 from rocmforge.errors import InputError
@@ -204,6 +204,10 @@ def test_new_from_a_forum_post(home, project, cli):
     assert {"CMAKE_C_COMPILER", "HIPCXX", "ROCM_PATH", "LLAMA_HIPBLAS", "MINE"} <= set(made["dropped"])
     assert not (project / "ran").exists()
     assert "exists" in cli.error("new", "forum")
+
+
+def test_a_new_recipe_is_never_put_among_the_shipped_ones(home):
+    assert Cli(CHECKOUT).json("new", "tweaked")["path"] == str(home.config / "recipes/tweaked.yaml")
 
 
 def test_a_list_that_lost_its_quotes():

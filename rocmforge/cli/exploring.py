@@ -108,7 +108,7 @@ def matrix(
     home = output.home()
     if winner and (not given["model"] or len(variants.axes(vary, len(names)).get("gfx", ())) > 1):
         raise InputError("--write needs one ranking", "give --model, and do not vary gfx")
-    path = create.place(winner) if winner else None
+    path = create.place(home, winner) if winner else None
     if given["model"] and not scheduler:
         results.model_facts(home, given["model"])
     combinations = variants.combinations(

@@ -95,7 +95,7 @@ def recipe_keys(plan: Plan) -> dict[str, Any]:
 
 def write_recipe(home: Home, made: Manifest, name: str) -> Path:
     """A recipe, with the patches that travel in the manifest as files beside it."""
-    plan, path = made.plan, create.place(name)
+    plan, path = made.plan, create.place(home, name)
     folder = path.with_suffix(".patches")
     if folder.exists():
         raise InputError(f"{folder} exists", "pick another name")

@@ -11,8 +11,11 @@ from rocmforge.source import pin
 from rocmforge.source.gitstore import GitStore
 
 
-def place(name: str) -> Path:
+def place(home: Home, name: str) -> Path:
+    """In a clone of rocmforge, ./recipes holds the shipped ones, so a name then means the user's own folder."""
     path = Path(name if name.endswith(lookup.SUFFIXES) else f"{name}.yaml" if "/" in name else f"recipes/{name}.yaml")
+    if "/" not in name and lookup.is_shipped(path) and not path.exists():
+        path = home.config / path
     values.name(path.stem, "recipe name", None)
     if path.exists():
         raise InputError(f"{path} exists", "pick another name, or edit that file")
@@ -20,7 +23,7 @@ def place(name: str) -> Path:
 
 
 def new(home: Home, name: str, extends: str, repo: str | None, at: str | None, keys: dict[str, Any]) -> Path:
-    path = place(name)
+    path = place(home, name)
     head: dict[str, Any] = {
         "extends": str(Path(extends).resolve()) if Path(extends).suffix in lookup.SUFFIXES else extends
     }
