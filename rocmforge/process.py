@@ -37,15 +37,22 @@ def started(
     stdin: int | IO[bytes] = subprocess.DEVNULL,
     stdout: int | IO[bytes] = subprocess.PIPE,
     stderr: int = subprocess.PIPE,
+    keep_open: Sequence[int] = (),
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A child that ends, with all that it started, when the block or this process does.
 
     The child joins the process group of a shell that waits on a pipe from us. The kernel closes that
-    pipe however we die, and the shell then ends the group.
+    pipe however we die, and the shell then ends the group. Until then it holds `keep_open` too.
     """
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
-        ["/bin/sh", "-c", _KEEPER], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0
+        ["/bin/sh", "-c", _KEEPER],
+        stdin=subprocess.PIPE,
+        stdout=quiet,
+        stderr=quiet,
+        env={},
+        process_group=0,
+        pass_fds=keep_open,
     ) as keeper:
         try:
             child = subprocess.Popen(
@@ -108,9 +115,15 @@ def complaint(result: Result) -> str:
 
 def stream(argv: Argv, log: IO[bytes], *, cwd: Path | None = None, env: Env | None = None) -> Iterator[str]:
     """Yield a command's output by line, and copy it to a log. Raises CalledProcessError on failure."""
-    with started(argv, cwd=cwd, env=env, stderr=subprocess.STDOUT) as child:
-        assert child.stdout
-        for line in child.stdout:
+    reader, writer = os.pipe()
+    # If the pipe closed with us, Ninja would die of it before it had ended its jobs, which are in groups of their own.
+    with (
+        open(reader, "rb") as lines,
+        open(writer, "wb") as sink,
+        started(argv, cwd=cwd, env=env, stdout=sink, stderr=subprocess.STDOUT, keep_open=[reader]) as child,
+    ):
+        sink.close()
+        for line in lines:
             log.write(line)
             log.flush()
             yield text(line)

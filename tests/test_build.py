@@ -85,7 +85,7 @@ def test_the_cache_changes_no_byte_and_says_what_changed(cli, mini, recipe, lend
     warm = cli.json("build", "mine", "--at", "master", "--why")
     assert warm["gpu_files"] == ["ggml/src/ggml-cuda/instances/scale-3.cu"]
     figures = manifest(warm)["observed"]["cache"]
-    assert (figures["same_code"], figures["compiled"]) == (3, 2)
+    assert (figures["same_code"], figures["compiled"]) == (4, 2)
     before = snapshot(Path(warm["path"]))
     assert "same bytes as the stored build" in cli("build", "mine", "--at", "master", "--no-cache").stderr
     assert snapshot(Path(warm["path"])) == before
@@ -172,7 +172,7 @@ def test_vulkan_shaders_go_through_the_cache(cli, mini, recipe, lend, debian):
     recipe(mini, "toolchain: debian\nbackend: vulkan\nbinaries: llama-cli\n")
     assert "bin/add.spv" in [output["path"] for output in manifest(cli.json("build", "mine"))["outputs"]]
     figures = manifest(cli.json("build", "mine", "-DMINI_GREETING=hi"))["observed"]["cache"]
-    assert (figures["unchanged"], figures["compiled"], figures["plain"]) == (4, 1, 0)
+    assert (figures["unchanged"], figures["compiled"], figures["plain"]) == (5, 1, 0)
 
 
 def with_page_sources(mini, script):

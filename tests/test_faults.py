@@ -163,6 +163,15 @@ def test_a_disk_that_fills_at_any_moment_loses_nothing(tmp_path):
     assert "2 passed" in ran.stdout, ran.stdout + ran.stderr
 
 
+def test_a_child_can_still_write_and_tidy_up_when_its_parent_is_killed(tmp_path):
+    """Ninja's jobs are in process groups of their own, so they only end if Ninja lives to end them."""
+    child = "trap 'echo bye; touch tidied; exit' TERM; echo ready; while sleep 0.01; do :; done; sleep 9"
+    lines = f"process.stream(['sh', '-c', {child!r}], sys.stdout.buffer)"
+    parent = f"import os, sys\nfrom rocmforge import process\nfor _ in {lines}: os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", parent], cwd=tmp_path, stdout=subprocess.DEVNULL)
+    assert eventually((tmp_path / "tidied").exists, 5)
+
+
 def test_eight_builds_at_once(cli, home, mini, recipe):
     recipe(mini, "backend: cpu\nbinaries: llama-cli\n")
     children = [cli.start("build", "mine", f"-DMINI_GREETING={number % 3}", "--json") for number in range(8)]

@@ -113,7 +113,7 @@ def reproduce(
     from rocmforge.share import bundle, offline, reproduce
     from rocmforge.store import Store
 
-    home = output.home(working=True)
+    home = output.home()
 
     def review(made: "Manifest") -> None:
         for warning in changes.withdrawn(home, made):
@@ -129,7 +129,8 @@ def reproduce(
         build = Store(home).find(what)
         _check_signature(home, build.manifest_path, signers, signature)
         review(made := build.manifest)
-    done = reproduce.reproduce(home, made, builder.Effort(jobs, cache), gfx=gfx, rocm=rocm, toolchain=toolchain)
+    with home.working():
+        done = reproduce.reproduce(home, made, builder.Effort(jobs, cache), gfx=gfx, rocm=rocm, toolchain=toolchain)
     variant = bool(gfx) and any(item.name == "targets" for item in done.differences)
     verdict = "the same variant for other targets; it is not the same build" if variant else done.verdict
     home.report.note(verdict if variant or not done.cause else f"{verdict}; most likely cause: {done.cause}")
