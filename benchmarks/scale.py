@@ -74,7 +74,9 @@ def main():
         small, large = (figures(Path(work), real, tenths) for tenths in (1, 10))
     print("| | a tenth, s | 1,000 builds or 200 MB, s | ratio | peak memory, MiB |\n|---|---|---|---|---|")
     for name, (seconds, peak) in large.items():
-        print(f"| {name} | {small[name][0]:.2f} | {seconds:.2f} | {seconds / small[name][0]:.1f} | {peak or '':.4} |")
+        print(
+            f"| {name} | {small[name][0]:.2f} | {seconds:.2f} | {seconds / small[name][0]:.1f} | {round(peak) or ''} |"
+        )
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import msgspec
 
@@ -206,15 +207,16 @@ def compare(given: Sequence[Result]) -> Comparison:
 def build_notes(home: Home, given: Sequence[Result]) -> list[str]:
     """What differs between the first build and each other, of those that are still in the store."""
     store = Store(home)
-    builds = [(result.label, build) for result in given if result.build and (build := store.get(result.build))]
+    builds = ((result.label, store.get(result.build)) for result in given if result.build)
+    plans = ((label, build.manifest.plan) for label, build in builds if build)  # one at a time, as they are large
     notes = []
-    for label, build in builds[1:]:
-        found = diff.inputs(builds[0][1].manifest.plan, build.manifest.plan)
-        user = builds[0][1].manifest.plan.user_options | build.manifest.plan.user_options
-        # Options that follow from another difference, and single packages, would bury the rest.
-        shown = [
-            item for item in found if item.kind != "package" and (item.kind != "option" or item.name in user)
-        ] or found
-        changes = "; ".join(f"{item.name} {diff.shortened(item.a)} -> {diff.shortened(item.b)}" for item in shown)
-        notes.append(f"{label} against {builds[0][0]}: {changes or 'the same build'}")
+    for first, base in islice(plans, 1):
+        for label, plan in plans:
+            found, user = diff.inputs(base, plan), base.user_options | plan.user_options
+            # Options that follow from another difference, and single packages, would bury the rest.
+            shown = [item for item in found if item.kind != "package" and (item.kind != "option" or item.name in user)]
+            changes = "; ".join(
+                diff.shortened(f"{item.name} {item.a or 'none'} -> {item.b or 'none'}") for item in shown or found
+            )
+            notes.append(f"{label} against {first}: {changes or 'the same build'}")
     return notes
