@@ -109,11 +109,13 @@ def test_exports_start_the_build_and_keep_it(cli, builds, project):
 
 def test_gc_keeps_the_toolchains_that_are_needed_or_added(cli, home, builds, tmp_path):
     [id] = builds("one")
+    (tmp_path / "larger disk").mkdir()
+    (home.data / "toolchains").symlink_to(tmp_path / "larger disk")
     needed, _ = (fake_rocm(home.data / "toolchains" / name) for name in ("needed", "spare"))
     cli("toolchain", "add", fake_rocm(tmp_path / "own"))
     local = home.data / f"builds/{id}/local.json"
     record = json.loads(local.read_text())
-    record["toolchain"]["rocm"] = str(needed)
+    record["toolchain"]["rocm"] = str(needed.resolve() / "core")
     write(local, json.dumps(record))
     assert cli.json("gc")["toolchains"] == ["spare"]
     assert sorted(path.name for path in home.data.glob("toolchains/*")) == ["needed", "own"]

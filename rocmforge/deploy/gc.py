@@ -73,10 +73,10 @@ def collect(home: Home, *, newest: int = 0, dry_run: bool = False) -> Collected:
                 if not dry_run:
                     files.discard(store.builds / id)
         gone = set(done.builds)
-        needed = manage.users(build for build in store.each() if build.path.name not in gone)
-        for folder in sorted(home.data.glob("toolchains/[!.]*")):
+        kept = (build for build in store.each() if build.path.name not in gone)
+        for folder, users in manage.users(kept, sorted(home.data.glob("toolchains/[!.]*"))).items():
             added = folder.is_symlink() or (folder / container.MARKER).exists()
-            if not added and str(folder) not in needed and not home.leased(folder.name):
+            if not added and not users and not home.leased(folder.name):
                 done.toolchains.append(folder.name)
                 done.bytes += _size(folder)
                 if not dry_run:

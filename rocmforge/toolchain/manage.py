@@ -85,13 +85,18 @@ def add(home: Home, what: str, name: str | None) -> Toolchain:
     return toolchain
 
 
-def users(builds: Iterable[Build]) -> dict[str, list[str]]:
-    """For each toolchain's folder, those of these builds that run on it."""
-    found: dict[str, list[str]] = {}
+def users(builds: Iterable[Build], folders: Iterable[Path]) -> dict[Path, list[str]]:
+    """For each toolchain's folder, those of these builds that run on it, by whichever path."""
+    places: dict[str, list[str]] = {}
     for build in builds:
-        if toolchain := model.of(build.local.toolchain):
-            found.setdefault(toolchain.root or toolchain.rocm or "", []).append(build.path.name)
-    return found
+        if (toolchain := model.of(build.local.toolchain)) and (place := toolchain.root or toolchain.rocm):
+            places.setdefault(place, []).append(build.path.name)
+    return {
+        folder: [
+            id for place, ids in places.items() if Path(place).resolve().is_relative_to(folder.resolve()) for id in ids
+        ]
+        for folder in folders
+    }
 
 
 def remove(home: Home, name: str) -> None:
@@ -103,7 +108,7 @@ def remove(home: Home, name: str) -> None:
     folder = own[matches[0]]
     if folder.is_symlink():
         return folder.unlink()
-    if ids := users(Store(home).each()).get(str(folder)):
+    if ids := users(Store(home).each(), [folder])[folder]:
         raise WorkError(
             f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(id[:12] for id in ids)}"
         )
