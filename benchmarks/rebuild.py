@@ -72,31 +72,22 @@ def unused_declaration(repo, at, path, out):
     return str(out)
 
 
-def nights(state, numbers):
-    return [replace(state, case=f"night b{number}", at=f"b{number}") for number in numbers]
-
-
-def states(work, repo, series):
-    """Each series starts cold. The first has the earlier nights, and the second the later ones and all other cases."""
+def states(work, repo):
+    """Each state follows from the one before it."""
     recipe = work / "nightly.yaml"
     recipe.write_text(
         f"extends: upstream\nsource: {{repo: {json.dumps(str(repo))}}}\nbinaries: [llama-server, llama-bench]\n"
     )
-    steps = [number for number in history.STEPS if number <= TUNED[0]] if series == "first" else TUNED
-    state = State(COLD, str(recipe), f"b{steps[0]}")
-    yield state
-    yield from nights(state, steps[1:])
-    if series == "first":
-        return
-    state = clean = replace(state, at=f"b{TUNED[-1]}")
+    first, *nights = history.STEPS
+    yield (state := State(COLD, str(recipe), f"b{first}"))
+    for number in nights:
+        yield (state := replace(state, case=f"night b{number}", at=f"b{number}"))
+    yield replace(state, case="sibling without GGML_HIP_GRAPHS", defines=("GGML_HIP_GRAPHS=OFF",), folder="sibling")
     for header in ("ggml/src/ggml-cuda/common.cuh", "ggml/include/ggml.h"):
         patch = unused_declaration(repo, state.at, header, work / f"{Path(header).stem}.patch")
         state = replace(state, case=f"unused declaration in {Path(header).name}", patches=(*state.patches, patch))
         yield state
-    yield replace(state, case="sibling without GGML_HIP_GRAPHS", defines=("GGML_HIP_GRAPHS=OFF",), folder="sibling")
     yield replace(state, case="add gfx1200", gfx="gfx1200,gfx1201")
-    yield replace(clean, case=f"back to {clean.at}")
-    yield from nights(clean, [number for number in history.STEPS if number > TUNED[-1]])
     yield State("Vulkan, cold", "vulkan", folder="vulkan")
     yield State("Vulkan sibling", "vulkan", settings=("cpu=x86-64-v3",), folder="vulkan-sibling")
 
@@ -250,7 +241,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder to work in; an interrupted run goes on from it")
     parser.add_argument("--side", choices=["peer"], help="stop after the peer's part")
-    parser.add_argument("series", choices=["first", "second"], help="each needs a folder of its own")
     parser.add_argument("--cases", default="", help="a pattern; only cases that match are run")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
@@ -263,7 +253,7 @@ def main():
     for side in (peer, ours):
         home = home_in(work / f"home-{side.__name__}", shared)
         done = results[side.__name__]
-        for state in states(work, repo, args.series):
+        for state in states(work, repo):
             if state.case not in done and re.search(args.cases, state.case):
                 with (work / f"{side.__name__}.log").open("a") as log:
                     done[state.case] = side(work, home, state, args.jobs, log)
