@@ -139,9 +139,8 @@ def test_two_workers_share_host_code_and_the_gpus_owner_measures(
 
     mini.commit({"notes.txt": "new\n"})
     [night] = cli.json("nightly", "mine", "--scheduler", address, env=plain)
-    assert (night["status"], night["checks"][0]["status"]) == ("built", "passed") and "R9700" in night["checks"][0][
-        "detail"
-    ]
+    [check] = night["checks"]
+    assert (night["status"], check["status"]) == ("built", "passed") and "R9700" in check["detail"]
 
 
 def test_tls_as_the_manual_sets_it_up(cli, mini, recipe, cluster, other, tmp_path, monkeypatch):
@@ -169,6 +168,8 @@ def test_a_second_home_compiles_only_what_nobody_has(cli, home, mini, recipe, le
     listing = fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False)
     written = listing.find(s3, detail=True)
     assert (home.config / "cache_key").stat().st_mode & 0o777 == 0o600
+    counts = manifest(home.data, first["id"])["observed"]["cache"]["shared"]
+    assert (counts["fetched"], counts["refused"]) == (0, 0) and counts["sent"] > 0
 
     ran = cli("build", "mine", env=stranger)
     assert "0 entries fetched" in ran.stderr and "not signed by a trusted key" in ran.stderr

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
@@ -45,7 +45,7 @@ class Shared:
         if self.writes and self.url.startswith("http"):
             raise InputError("a shared cache over HTTP can only be read", "turn shared_cache_write off")
         self.keys = Keys(home, signing=self.writes)
-        self.counts: Counter[str] = Counter()
+        self.counts = dict.fromkeys(("fetched", "missed", "refused", "sent"), 0)
         self.trouble: str | None = None  # why it was given up
         self._waits: deque[float] = deque(maxlen=8)
 
@@ -109,10 +109,9 @@ class Shared:
             self._give_up("it cannot be written to")
 
     def summary(self) -> str:
-        refused = f", {self.counts['refused']} refused as damaged or not signed by a trusted key" * bool(
-            self.counts["refused"]
-        )
-        return f"shared cache: {self.counts['fetched']} entries fetched, {self.counts['sent']} sent{refused}"
+        line = "shared cache: {fetched} entries fetched, {sent} sent"
+        refusals = ", {refused} refused as damaged or not signed by a trusted key" if self.counts["refused"] else ""
+        return (line + refusals).format_map(self.counts)
 
 
 def _is_folder(system: Any) -> bool:
