@@ -115,6 +115,10 @@ class Store:
         reference = self.reference(name)
         return Build(self.builds / reference.id, reference) if reference and self.get(reference.id) else None
 
+    def before(self, build: Build) -> Build | None:
+        """The build that this one replaced under its recipe's name."""
+        return self.get(build.reference.previous) if build.reference and build.reference.previous else None
+
     def request(self, name: str, given: Request) -> Request:
         """What is not given is as in the recipe's last build."""
         last = reference.request if (reference := self.reference(name)) else Request()
@@ -173,8 +177,13 @@ class Store:
             finally:
                 files.remove_tree(folder)
 
+    def making(self, id: str) -> AbstractContextManager[int]:
+        return self.home.lock(f"build-{id}", "making this build")
+
     def add(self, staged: Path, id: str) -> Build:
-        """Move a checked build in. Hold the id's lock."""
+        """Move a checked build in, unless that id is here already. Call within `making`."""
+        if stored := self.get(id):
+            return stored
         for path in (*staged.rglob("*"), staged):
             if not path.is_symlink():
                 files.sync(path)

@@ -33,7 +33,7 @@ class Built:
 @contextmanager
 def compiled(home: Home, resolved: Resolved, effort: Effort) -> Iterator[Path]:
     """A finished build in a scratch folder. The id's lock is held, so the caller may move it into the store."""
-    with home.lock(f"build-{resolved.plan.id}", "making this build"), _compiled(home, resolved, effort) as stage:
+    with Store(home).making(resolved.plan.id), _compiled(home, resolved, effort) as stage:
         yield stage
 
 
@@ -76,10 +76,10 @@ def build(home: Home, resolved: Resolved, effort: Effort) -> Built:
     with home.lease(id):
         if found := reusable():
             return Built(id, found, reused=True)
-        with home.lock(f"build-{id}", "making this build"):
+        with store.making(id):
             if found := reusable():
                 return Built(id, found, reused=True)
             with _compiled(home, resolved, effort) as stage:
                 if stored := store.get(id):
                     _compare(home, stored, manifest.read(stage / manifest.LOCATION))
-                return Built(id, stored or store.add(stage, id), reused=False)
+                return Built(id, store.add(stage, id), reused=False)

@@ -56,12 +56,13 @@ def test(what: str, strict: bool, as_json: bool, **given: str | None) -> None:
     """Check that BUILD starts, uses the GPU, and computes what a baseline does."""
     from rocmforge.farm import shop
     from rocmforge.measure import checks
+    from rocmforge.store import Store
 
     home = output.home()
     with shop.opened(home) as here:
         build = options.find(home, what)
         wanted = checks.usual(options.checks(checks.of(home, build), given), build)
-        report = here.test(build, wanted, checks.baseline(home, wanted, build))
+        report = here.test(build, wanted, checks.baseline(home, wanted, Store(home).before(build)))
     summary = {"id": report.id, "status": report.status, "checks": report.checks}
     rows = ((check.name, check.status, check.detail) for check in report.checks)
     output.table(as_json, summary, ("check", "result", "detail"), rows)

@@ -30,7 +30,7 @@ def held(home: Home) -> dict[str, str]:
 
 def remove(store: Store, build: Build) -> None:
     """Any build but the one that the commands on the PATH start."""
-    with store.home.lock("use", "changing the build in use"):
+    with use.locked(store.home):
         if use.ids(store.home)[:1] == [store.id_of(build)]:
             raise WorkError(
                 f"{build.path.name[:12]} is in use", "first `rocmforge use` another, or `rocmforge rollback`"

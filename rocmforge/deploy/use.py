@@ -6,6 +6,7 @@ Each `use` writes a numbered folder of commands, and then turns the link `bin` t
 
 import os
 import shutil
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,10 @@ class InUse:
     id: str
     path: Path  # what must be on the PATH
     commands: list[str]
+
+
+def locked(home: Home) -> AbstractContextManager[int]:
+    return home.lock("use", "changing the build in use")
 
 
 def _current(home: Home) -> Path:
@@ -71,7 +76,7 @@ def _switch(home: Home, folder: Path) -> InUse:
 def use(home: Home, build: Build, follows: str | None = None) -> InUse:
     """`follows` is a recipe whose promotion by `nightly` is to be used in turn."""
     id = Store(home).id_of(build)
-    with home.lock("use", "changing the build in use"), home.lease(id):
+    with locked(home), home.lease(id):
         past = history(home)
         target = launchers.target(past[0]) if past else None
         again = target and (target.id, target.env) == (id, build.env)
@@ -85,7 +90,7 @@ def use(home: Home, build: Build, follows: str | None = None) -> InUse:
 
 def rollback(home: Home) -> InUse:
     """It also ends `--follow`, so that the next night does not undo it."""
-    with home.lock("use", "changing the build in use"):
+    with locked(home):
         if len(past := history(home)) < 2:
             raise InputError("no other build was in use before", "name one: rocmforge use BUILD")
         files.write_atomic(past[1] / FOLLOWS, b"")

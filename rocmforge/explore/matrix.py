@@ -13,11 +13,11 @@ from rocmforge.errors import RocmforgeError
 from rocmforge.explore.variants import Variant
 from rocmforge.farm.shop import Shop
 from rocmforge.measure import compare, devices
-from rocmforge.measure.checks import Check
+from rocmforge.measure.checks import Check, baseline
 from rocmforge.recipe import adjust
 from rocmforge.recipe.checks import Checks
 from rocmforge.recipe.model import Recipe
-from rocmforge.store import Build, Store
+from rocmforge.store import Build
 
 
 class Cell(msgspec.Struct):
@@ -63,9 +63,7 @@ def _test(shop: Shop, entry: _Entry, first: Build) -> None:
     wanted = entry.recipe.checks
     names = (name for name in wanted.run if name != "speed" and (name != "gpu" or devices.wants_gpu(entry.build)))
     try:
-        report = shop.test(
-            entry.build, wanted.only(*names), Store(shop.home).find(wanted.baseline) if wanted.baseline else first
-        )
+        report = shop.test(entry.build, wanted.only(*names), baseline(shop.home, wanted, first))
     except RocmforgeError as error:
         entry.cell.status, entry.cell.error = "untested", error.text
         return

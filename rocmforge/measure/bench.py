@@ -126,7 +126,7 @@ def measure(
     taken: dict[tuple[int, int], dict[Test, list[Row]]] = {turn: defaultdict(list) for turn in turns}
     # A driver compiles a build's shaders while it first runs, so on a GPU one more round comes first, uncounted.
     on_gpu = any(sight.devices for sight in seen)
-    with home.lock("gpu", "measuring"), home.report.step(f"{method.tool}, {checks.rounds} rounds") as step:
+    with runner.alone(home), home.report.step(f"{method.tool}, {checks.rounds} rounds") as step:
         if on_gpu and not method.even_if_busy and (reason := gpus.busy()):
             raise BusyError(f"the GPU is busy: {reason}", "stop what uses it, or try later")
         for number in range(-on_gpu, checks.rounds):

@@ -112,7 +112,7 @@ class _Tester:
         if not self.checks.model or "llama-bench" not in launch.programs(self.build):
             return ", ".join(real)
         flags = bench.flags(bench.settings(self.build))
-        with self.home.lock("gpu", "measuring"):
+        with runner.alone(self.home):
             said = self._run("llama-bench", "-p", "0", "-n", "1", "-r", "1", "-v", *flags, model=self.checks.model)
         layers = re.findall(r"offloaded (\d+)/(\d+) layers", said)
         if not layers or layers[-1][0] == "0":
@@ -125,7 +125,7 @@ class _Tester:
         summaries = []
         for device in [device.name for device in self.seen.devices] or ["CPU"]:
             only = ["-o", ",".join(self.checks.ops)] if self.checks.ops else []
-            with self.home.lock("gpu", "measuring"):
+            with runner.alone(self.home):
                 ran = runner.run(
                     self.home, self.build, ["test-backend-ops", "-b", device, *only], self.checks.timeout, check=False
                 )
@@ -211,7 +211,5 @@ def usual(checks: Checks, build: Build) -> Checks:
     return checks if checks.run else checks.only("start", "ops", "quality", *["gpu"] * devices.wants_gpu(build))
 
 
-def baseline(home: Home, checks: Checks, build: Build) -> Build | None:
-    """The one that the checks name, or else the build that this one replaced."""
-    previous = build.reference and build.reference.previous
-    return Store(home).find(checks.baseline) if checks.baseline else Store(home).get(previous) if previous else None
+def baseline(home: Home, checks: Checks, otherwise: Build | None) -> Build | None:
+    return Store(home).find(checks.baseline) if checks.baseline else otherwise

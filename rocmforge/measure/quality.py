@@ -52,7 +52,7 @@ def _text(checks: Checks) -> str:
 
 def measure(home: Home, build: Build, baseline: Build, checks: Checks) -> Quality:
     """Each build runs in its own environment, and so with its own KV type."""
-    with Store(home).scratch() as work, home.lock("gpu", "measuring"):
+    with Store(home).scratch() as work, runner.alone(home):
         (work / "text").write_text(_text(checks), encoding="utf-8")
         argv = [
             "llama-perplexity",

@@ -4,7 +4,7 @@ import io
 import os
 import signal
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from rocmforge import process
@@ -19,6 +19,11 @@ _SIGNALS = {int(number): number.name for number in signal.Signals}
 
 class BinaryError(WorkError):
     """A built binary crashed, hung or gave up."""
+
+
+def alone(home: Home) -> AbstractContextManager[int]:
+    """One measurement at a time has the GPU."""
+    return home.lock("gpu", "measuring")
 
 
 def failure(what: str, status: int, output: bytes) -> BinaryError:

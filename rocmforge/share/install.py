@@ -80,8 +80,8 @@ def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]]
             result.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
         extras = tuple(extra for extra in index.extras if not extra.path.startswith("sources/"))
         Local(msgspec.to_builtins(toolchain), env, installed=True, extras=extras).write(folder)
-        with home.lease(made.id), home.lock(f"build-{made.id}", "making this build"):
-            build = store.get(made.id) or store.add(folder, made.id)
+        with home.lease(made.id), store.making(made.id):
+            build = store.add(folder, made.id)
             if build.manifest.outputs != made.outputs:
                 raise WorkError(
                     f"the store has build {made.id[:12]} with other bytes, and keeps it", "see `rocmforge diff`"

@@ -42,8 +42,8 @@ def unwrap(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -
                 compile.add_local_files(home, resolved, folder)
             else:
                 Local(msgspec.to_builtins(toolchain), installed=True).write(folder)
-            with home.lock(f"build-{id}", "making this build"):
-                return store.get(id) or store.add(folder, id)
+            with store.making(id):
+                return store.add(folder, id)
 
 
 def _name(id: str) -> str:

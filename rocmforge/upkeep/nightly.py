@@ -14,6 +14,7 @@ from rocmforge.deploy import use
 from rocmforge.errors import InputError, RocmforgeError, TreeError
 from rocmforge.farm.shop import Shop
 from rocmforge.home import Home
+from rocmforge.measure import checks
 from rocmforge.measure.checks import Check, Report
 from rocmforge.recipe import load
 from rocmforge.recipe.model import Recipe
@@ -91,9 +92,7 @@ class _Night:
         """Why a build fails the recipe's checks. The baseline is the one that it would replace."""
         if not self.recipe.checks.run:
             return None
-        store = Store(self.home)
-        named = self.recipe.checks.baseline
-        baseline = store.find(named) if named else store.named(self.recipe.name)
+        baseline = checks.baseline(self.home, self.recipe.checks, Store(self.home).named(self.recipe.name))
         report = self.shop.test(built.build.with_env(env), self.recipe.checks, baseline)
         self.result.checks = report.checks
         if report.status in ("skipped", "postponed"):
