@@ -107,6 +107,18 @@ def test_exports_start_the_build_and_keep_it(cli, builds, project):
     assert (checked.returncode, "llama.service" in checked.stderr) == (0, False)
 
 
+def test_gc_keeps_a_baseline_even_if_its_recipe_is_broken(cli, builds, project):
+    baseline, spare, _ = builds("one", "two", "three")
+    path = project / "recipes/mine.yaml"
+    text = f"{path.read_text()}checks: {{baseline: '{baseline[:12]}'}}\n"
+    write(path, f"{text}bakend: cpu\n")
+    assert "nothing was removed, as mine may name a baseline" in cli.error("gc")
+    write(path, text)
+    assert cli.json("gc")["builds"] == [spare]
+    cli("remove", baseline)
+    assert cli.json("gc")["builds"] == []
+
+
 def test_gc_keeps_the_toolchains_that_are_needed_or_added(cli, home, builds, tmp_path):
     [id] = builds("one")
     (tmp_path / "larger disk").mkdir()

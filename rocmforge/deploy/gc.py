@@ -45,9 +45,13 @@ def _kept(home: Home, store: Store, ids: list[str], newest: int) -> set[str]:
     kept = set(held(home)) | set(sorted(ids, key=lambda id: -(store.builds / id).stat().st_mtime_ns)[:newest])
     for name, reference in store.references().items():
         kept.add(reference.id)
-        with suppress(InputError):  # a recipe that no longer reads names no baseline
-            if (build := store.named(name)) and (baseline := checks.of(home, build).baseline):
-                kept.add(store.find(baseline, ids).path.name)
+        try:
+            baseline = checks.of(home, Build(store.builds / reference.id, reference)).baseline
+        except InputError as error:
+            message = f"nothing was removed, as {name} may name a baseline and cannot be read: {error.message}"
+            raise InputError(message, error.fix, error.where) from error
+        with suppress(InputError):  # it is gone already
+            kept.update([store.find(baseline, ids).path.name] if baseline else [])
     return kept
 
 
