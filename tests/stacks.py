@@ -1,5 +1,9 @@
 """An upstream, a fork of it, and a recipe whose patches are the fork's commits."""
 
+import hashlib
+import json
+from pathlib import Path
+
 from helpers import Repo, write
 
 
@@ -34,3 +38,20 @@ class Stack:
     def git_rebase(self):
         self.fork.git("pull", "-q", "--rebase")
         return self.fork.tree
+
+
+def publish(holder, fork, base, name):
+    mails = {
+        path.name: path.read_bytes()
+        for path in map(Path, fork.git("format-patch", "-o", fork.path / ".git" / name, base).split())
+    }
+    release = {
+        "release": name,
+        "base": base[:9],
+        "base_tree": fork.git("rev-parse", f"{base}^{{tree}}"),
+        "tree": fork.tree,
+        "patches": {file: hashlib.sha256(mail).hexdigest() for file, mail in mails.items()},
+    }
+    return holder.commit(
+        {f"patches/{file}": mail for file, mail in mails.items()} | {"release.json": json.dumps(release)}
+    )

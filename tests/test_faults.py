@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import Cli, archive_of, eventually, fake_rocm, processes_in, snapshot, write
-from stacks import Stack
+from helpers import Cli, Repo, archive_of, eventually, fake_rocm, processes_in, snapshot, write
+from stacks import Stack, publish
 
 from rocmforge import files
 from rocmforge.deploy import use
@@ -23,33 +23,39 @@ from rocmforge.store import Store
 FAULTY = (sys.executable, Path(__file__).with_name("faulty.py"))
 SMALL_DISK = bool(os.environ.get("SMALL_DISK"))
 MEASURED = "--model=model.gguf --rounds=1"
+OVERLAY = "extends: upstream\noverlay: '0'\npatches: [{series: upstream.patches}]\n"
 # Each with the number of moments at which it is struck.
 COMMANDS = {
-    "build mine -DMINI_GREETING=new": 16,
-    "nightly mine": 14,
+    "build mine -DMINI_GREETING=new": 12,
+    "nightly mine": 11,
     "reproduce manifest.json --yes": 4,
     "matrix mine --vary=MINI_COST=100,50": 4,
     "bisect mine --command=./test.sh": 3,
-    "rebase mine": 18,
-    "patch add mine more.patch": 10,
-    "patch export work": 12,
-    "checkout mine other": 10,
+    "rebase mine": 14,
+    "patch add mine more.patch": 8,
+    "patch export work": 10,
+    "checkout mine other": 8,
     "new another --extends=mine": 5,
     "pack mine -o packed.tar.zst": 7,
-    "install bundle.tar.zst --yes": 14,
-    "toolchain install 7.14 --gfx=rdna4": 12,
+    "install bundle.tar.zst --yes": 11,
+    "toolchain install 7.14 --gfx=rdna4": 10,
     "remove {spare}": 10,
     "gc": 12,
-    "use {spare}": 14,
+    "use {spare}": 10,
     "rollback": 6,
     "export {spare} --format=systemd": 6,
     f"bench mine {MEASURED}": 6,
     f"test mine --baseline=mine {MEASURED}": 5,
+    "update boosts": 9,
+    "reset upstream": 7,
+    "sign bundle.tar.zst --key=key": 3,
+    "toolchain add ../rocm --name=own": 2,
+    "toolchain remove old": 5,
     "cache clean": 6,
     "cache push mine": 6,
 }
 # Once one of these has taken effect, the same words mean something else.
-ONCE = ("patch", "checkout", "new", "remove", "rollback")
+ONCE = ("patch", "checkout", "new", "remove", "rollback", "reset", "toolchain remove")
 
 
 def test_there_are_200_moments():
@@ -85,6 +91,14 @@ class Scene:
         write(project / "test.sh", "#!/bin/sh\nllama-server | grep -q 42\n").chmod(0o755)
         mini.commit({"ggml/src/ggml.c": ('#include "ggml.h"', '#include "ggml.h" // moved')})
         server.files["/therock-dist-linux-gfx120X-all-7.14.0.tar.gz"] = archive_of(fake_rocm(top / "rocm"))
+        fake_rocm(home.data / "toolchains/old", "6.4.0")
+        subprocess.run(["ssh-keygen", "-q", "-ted25519", "-N", "", "-f", project / "key"], check=True)
+        write(home.config / "recipes/upstream.patches/1.patch", stack.fork.mail())
+        write(home.config / "recipes/upstream.yaml", OVERLAY)
+        holder = Repo.create(top / "holder")
+        publish(holder, stack.fork, stack.pin, "r1")
+        source = f"source: {{repo: {mini.path}, commit: {stack.pin}}}\n"
+        write(project / "recipes/boosts.yaml", f"{source}releases: {{repo: {holder.path}}}\n")
         for folder in (home.data, project):
             shutil.copytree(folder, top / "saved" / folder.name, symlinks=True)
 
@@ -100,10 +114,13 @@ class Scene:
         assert not [found for id in store.ids() for found in diff.verify(self.home, store.get(id))]
         patched = tree.prepare(GitStore(self.home), load.load(self.home, "mine"))
         names = ("recipes/another.yaml", "packed.tar.zst", "other/ggml/src/ggml.c", "more.patch", "work/edited.txt")
+        names += ("recipes/boosts.yaml", "bundle.tar.zst.sig")
+        [overlay] = self.home.config.rglob("upstream.yaml")
         return {
             **{id: store.get(id).manifest.outputs for id in store.ids()},
             **{name: (self.project / name).read_bytes() for name in names if (self.project / name).exists()},
             **{path.name: snapshot(path) for path in self.home.data.glob("toolchains/[!.]*")},
+            "overlay": (overlay, snapshot(overlay.with_suffix(".patches"))),
             "recipe": (patched.commit, patched.tree),
             "name": store.find("mine").path,
             "in use": subprocess.check_output([self.home.data / "bin/llama-server"]),
@@ -138,7 +155,7 @@ def test_a_fault_at_any_moment_loses_nothing(part, home, mini, project, server, 
             assert eventually(lambda: not processes_in(tmp_path)), where
             now = scene.state()
             assert all(now.get(key) in (before.get(key), after.get(key)) for key in now | before), where
-            if not (words[0] in ONCE and now == after):
+            if not (command.startswith(ONCE) and now == after):
                 with scene.cli.start(*words, env=env) as again:
                     said = again.communicate(timeout=120)[1]
                 assert again.returncode == 0, f"{where}\n{said}"

@@ -2,11 +2,10 @@ import hashlib
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from helpers import Repo, numbered, snapshot, write
-from stacks import Stack
+from stacks import Stack, publish
 
 from rocmforge import files
 from rocmforge.errors import WorkError
@@ -394,23 +393,6 @@ def test_patch_add_pins_each_kind(stack, recipe, server, project):
     branch("file", "clashes")
     assert "does not apply" in cli.error("patch", "add", "mine", write(project / "y.patch", fork.mail()), status=1)
     assert path.read_text() == before and "# keep me" in before
-
-
-def publish(holder, fork, base, name):
-    mails = {
-        path.name: path.read_bytes()
-        for path in map(Path, fork.git("format-patch", "-o", fork.path / ".git" / name, base).split())
-    }
-    release = {
-        "release": name,
-        "base": base[:9],
-        "base_tree": fork.git("rev-parse", f"{base}^{{tree}}"),
-        "tree": fork.tree,
-        "patches": {file: hashlib.sha256(mail).hexdigest() for file, mail in mails.items()},
-    }
-    return holder.commit(
-        {f"patches/{file}": mail for file, mail in mails.items()} | {"release.json": json.dumps(release)}
-    )
 
 
 def test_update_follows_releases_and_keeps_the_users_own_patch(stack, recipe, tmp_path):

@@ -1,5 +1,6 @@
 """Where a recipe's changes are written. A shipped recipe gets an overlay in the user's own folder."""
 
+import shutil
 from pathlib import Path
 
 from rocmforge import files
@@ -49,8 +50,11 @@ def reset(recipe: Recipe) -> Path:
         raise InputError(f"{recipe.path} is not an overlay of a shipped recipe", "there is nothing to go back to")
     aside = recipe.path.parent / f"{recipe.name}.before-{fingerprint(recipe)}"
     aside.mkdir(exist_ok=True)
-    recipe.path.replace(aside / recipe.path.name)
-    for folder in recipe.path.parent.glob(f"{recipe.name}.patches*"):
+    folders = list(recipe.path.parent.glob(f"{recipe.name}.patches*"))
+    for folder in folders:  # copied, so that the overlay has its patches beside it at every moment
         files.remove_tree(aside / folder.name)
-        folder.rename(aside / folder.name)
+        shutil.copytree(folder, aside / folder.name, symlinks=True)
+    recipe.path.replace(aside / recipe.path.name)
+    for folder in folders:
+        files.remove_tree(folder)
     return aside
