@@ -24,6 +24,7 @@ GIT_ENV = {
     "GIT_COMMITTER_NAME": "Test Author",
     "GIT_COMMITTER_EMAIL": "author@example.org",
     "GIT_EDITOR": "true",
+    "GIT_DEFAULT_HASH": "sha1",
 }
 
 

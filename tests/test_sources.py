@@ -1,5 +1,6 @@
 import hashlib
 import io
+import os
 import random
 import shutil
 import socket
@@ -194,6 +195,15 @@ def test_git_settings_do_not_change_the_sources(upstream, recipe, cli, tmp_path,
     recipe(upstream)
     cli("checkout", "mine", "out", env={"HOME": tmp_path / "user", "GIT_DIR": "/nowhere"})
     assert (project / "out/a.txt").read_bytes() == numbered("a").encode()
+
+
+def test_the_defaults_of_git_3_change_nothing(upstream, recipe, cli, tmp_path, project):
+    defaults = "GIT_DEFAULT_HASH=${GIT_DEFAULT_HASH-sha256} GIT_DEFAULT_REF_FORMAT=${GIT_DEFAULT_REF_FORMAT-reftable}"
+    script = f'#!/bin/sh\n{defaults} exec {shutil.which("git")} -c safe.bareRepository=explicit "$@"\n'
+    write(tmp_path / "newer/git", script).chmod(0o755)
+    recipe(upstream)
+    cli("checkout", "mine", "out", env={"PATH": f"{tmp_path}/newer:{os.environ['PATH']}"})
+    assert Repo(project / "out").tree == upstream.tree
 
 
 @pytest.mark.parametrize(

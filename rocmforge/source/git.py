@@ -14,6 +14,8 @@ _NEUTRAL = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
     "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_DEFAULT_HASH": "sha1",  # git 3 has other defaults for these two
+    "GIT_DEFAULT_REF_FORMAT": "files",
     "GIT_EDITOR": "true",
     "GIT_COMMITTER_NAME": "rocmforge",
     "GIT_COMMITTER_EMAIL": "rocmforge@localhost",
@@ -22,7 +24,13 @@ _NEUTRAL = {
     "GIT_AUTHOR_EMAIL": "rocmforge@localhost",
     "GIT_AUTHOR_DATE": f"@{NEUTRAL_DATE}",
 }
-_ALWAYS = ("gc.auto=0", "maintenance.auto=false", f"core.hooksPath={os.devnull}", "core.quotePath=false")
+_ALWAYS = (
+    "gc.auto=0",
+    "maintenance.auto=false",
+    f"core.hooksPath={os.devnull}",
+    "core.quotePath=false",
+    "safe.bareRepository=all",
+)
 # Of the user's GIT_* variables, those that say how to reach a server.
 _TRANSPORT = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_CONFIG", "GIT_HTTP")
 
