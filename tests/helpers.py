@@ -184,9 +184,9 @@ def free_port():
         return free.getsockname()[1]
 
 
-def answer(port, path="/health"):
+def answer(port, path="/health", body=None):
     """What a server on loopback says, or None."""
-    with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5) as response:
+    with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", body, timeout=5) as response:
         return response.read().decode()
 
 

@@ -1,12 +1,14 @@
 """Real llama.cpp and a real model, through test, bench, compare, bisect and nightly."""
 
 import json
+import shutil
+import subprocess
 from pydoc_data.topics import topics
 
 import pytest
 import smol
 from conftest import SHARED
-from helpers import Repo, processes_in, write
+from helpers import Repo, answer, eventually, free_port, processes_in, write
 
 from rocmforge.source.gitstore import GitStore
 
@@ -19,6 +21,10 @@ def model(real, tmp_path):
     write(tmp_path / "recipes/smol.yaml", smol.RECIPE)
     real("build", "smol")
     return model
+
+
+def harmless(number):
+    return f"--- /dev/null\n+++ b/note{number}\n@@ -0,0 +1 @@\n+{number}\n"
 
 
 def statuses(report):
@@ -54,8 +60,8 @@ def test_a_build_is_tested_benched_and_compared(real, model, tmp_path, server, m
 
 def test_bisect_finds_a_slow_patch_among_eight(real, model, tmp_path):
     for number in range(1, 9):
-        harmless = f"--- /dev/null\n+++ b/note{number}\n@@ -0,0 +1 @@\n+{number}\n"
-        write(tmp_path / f"recipes/eight/{number}.patch", smol.patch(SHARED, smol.SLOW) if number == 6 else harmless)
+        patch = smol.patch(SHARED, smol.SLOW) if number == 6 else harmless(number)
+        write(tmp_path / f"recipes/eight/{number}.patch", patch)
     write(tmp_path / "recipes/eight.yaml", "extends: smol\npatches: [{series: eight}]\n")
     found = real.json("bisect", "eight", "--check=speed", "--model", model, "--rounds=10")
     print(found)
@@ -77,3 +83,35 @@ def test_corrupt_output_fails_and_is_not_promoted(real, model, tmp_path):
     assert (night["status"], night["build"], statuses(night)) == ("failed", before, {"quality": "failed"})
     real("build", "corrupt")
     assert statuses(real.json("test", "corrupt", status=1)) == {"quality": "failed"}
+
+
+def test_a_matrix_drops_the_wrong_build_and_writes_the_fastest(real, model, tmp_path):
+    for name, code in (("slow", smol.SLOW), ("wrong", smol.WRONG)):
+        write(tmp_path / f"{name}.patch", smol.patch(SHARED, code))
+    vary = "--vary=patch=slow.patch,none,wrong.patch"
+    cells = real.json("matrix", "smol", vary, "--model", model, "--write=tuned", status=1)
+    print(cells)
+    assert [(cell["status"], cell["rank"]) for cell in cells] == [("built", 2), ("built", 1), ("wrong", None)]
+    assert real.json("build", "tuned")["id"] == cells[1]["build"]
+
+
+def test_a_server_answers_throughout_use_rollback_and_gc(real, model, tmp_path, monkeypatch):
+    patches = [write(tmp_path / f"{number}.patch", harmless(number)) for number in range(4)]
+    served, *others = ids = [real.json("build", "smol", "--with", patch)["id"] for patch in patches]
+    for id in ids:  # gc gets a home of its own
+        shutil.copytree(SHARED.data / "builds" / id, tmp_path / "home/builds" / id, symlinks=True)
+    monkeypatch.setenv("ROCMFORGE_HOME", str(tmp_path / "home"))
+    real("use", served)
+    port = free_port()
+    with subprocess.Popen([tmp_path / "home/bin/llama-server", "-m", model, "--port", str(port)]) as server:
+        try:
+            assert eventually(lambda: answer(port))
+            for words in (*(["use", id] for id in others), ["rollback"], ["gc"]):
+                with real.start(*words) as command:
+                    while command.poll() is None:
+                        assert answer(port)
+                assert command.returncode == 0
+            assert json.loads(answer(port, "/completion", b'{"prompt": "One", "n_predict": 4}'))["content"]
+            assert {build["id"] for build in real.json("list")} == set(ids[:3])
+        finally:
+            server.terminate()
