@@ -1,5 +1,6 @@
 """Finished builds, by id, and the references that name them."""
 
+import os
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -72,6 +73,11 @@ class Build:
     @property
     def env(self) -> dict[str, str]:
         return (self.reference or self.local).env
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """As its binaries would find them: the caller's own win."""
+        return self.env | dict(os.environ)
 
     def with_env(self, env: dict[str, str]) -> "Build":
         return Build(self.path, Reference(self.path.name, env))

@@ -184,17 +184,18 @@ def test_matrix_ranks_what_is_right_and_writes_the_winner(cli, mini, recipe, pro
     recipe(mini, "backend: cpu\nbinaries: llama-cli\n")
     mini.commit(WRONG | {"common/tools.c": ("= COST;", "= COST / 9;")})
     write(project / "cheat.patch", mini.mail())
-    vary = ("--vary", "patch=none,cheat.patch", "--vary", "MINI_COST=100,50")
+    vary = ("--vary", "patch=cheat.patch,none", "--vary", "MINI_COST=100,50")
     cells = cli.json("matrix", "mine", *vary, "--model", model, "--rounds=3", "--write=tuned", status=1)
     assert [(cell["status"], cell["rank"]) for cell in cells] == [
+        ("wrong", None),
+        ("wrong", None),
         ("built", 2),
         ("built", 1),
-        ("wrong", None),
-        ("wrong", None),
     ]
-    assert cells[1]["speed"] == pytest.approx(2, abs=0.02) and cells[1]["verdict"] == "faster"
+    assert cells[3]["speed"] == pytest.approx(2, abs=0.02) and cells[3]["verdict"] == "faster"
     assert json.loads(Path(cli.json("build", "tuned")["manifest"]).read_text())["plan"]["user_options"] == {
         "MINI_COST": "50"
     }
     assert [build["references"] for build in cli.json("list") if build["references"]] == [["tuned"]]
+    assert "set in your environment" in cli.error("matrix", "mine", "--vary=env.KV=a,b", env={"KV": "c"})
     assert "over the limit of 256" in cli.error("matrix", "mine", *(f"--vary=O{n}=1,2" for n in range(40)))

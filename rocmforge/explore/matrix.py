@@ -58,12 +58,24 @@ def _build(shop: Shop, entry: _Entry) -> None:
         entry.cell.error = error.text
 
 
-def _test(shop: Shop, entry: _Entry, first: Build) -> None:
+def _trusted(shop: Shop, first: _Entry, given: dict[str, Any]) -> Build | None:
+    """What judges quality where no baseline is named. A variant could not find its own fault."""
+    wanted = first.recipe.checks
+    if wanted.baseline or "quality" not in wanted.run:
+        return first.build
+    unchanged = _prepared(shop, first.variant.unchanged, given)
+    _build(shop, unchanged)
+    if not unchanged.build:
+        shop.home.report.warn(f"{first.cell.recipe} does not build as it is, so {first.variant.label} is the baseline")
+    return unchanged.build or first.build
+
+
+def _test(shop: Shop, entry: _Entry, trusted: Build | None) -> None:
     assert entry.build
     wanted = entry.recipe.checks
     names = (name for name in wanted.run if name != "speed" and (name != "gpu" or devices.wants_gpu(entry.build)))
     try:
-        report = shop.test(entry.build, wanted.only(*names), baseline(shop.home, wanted, first))
+        report = shop.test(entry.build, wanted.only(*names), baseline(shop.home, wanted, trusted))
     except RocmforgeError as error:
         entry.cell.status, entry.cell.error = "untested", error.text
         return
@@ -96,7 +108,7 @@ def _rank(shop: Shop, entries: Sequence[_Entry], wanted: Checks) -> None:
 def run(shop: Shop, variants: Sequence[Variant], checks: dict[str, Any]) -> list[Cell]:
     """`checks` are keys on top of each recipe's own; with `model` among them, the builds are measured.
 
-    The first variant that builds is the baseline for those with the same targets. No recipe's name moves.
+    No recipe's name moves.
     """
     entries = [_prepared(shop, variant, checks) for variant in variants]
     shop.each(lambda entry: _build(shop, entry), entries)
@@ -106,9 +118,9 @@ def run(shop: Shop, variants: Sequence[Variant], checks: dict[str, Any]) -> list
             groups[entry.variant.request.gfx].append(entry)
 
     def measure(group: list[_Entry]) -> None:
+        trusted = _trusted(shop, group[0], checks)
         for entry in group:
-            assert group[0].build
-            _test(shop, entry, group[0].build)
+            _test(shop, entry, trusted)
         if passed := [entry for entry in group if entry.cell.status == "built"]:
             _rank(shop, passed, passed[0].recipe.checks)
 

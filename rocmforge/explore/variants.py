@@ -21,7 +21,8 @@ from rocmforge.store import Request
 
 MAX_BUILDS = 256
 _REQUESTED = ("rocm", "toolchain", "gfx")
-_KEYS = (*_REQUESTED, "backend", "cpu", "rccl", "at", "patch", "hip_flags")
+_PLATFORM = ("backend", "cpu", "rccl")
+_KEYS = (*_REQUESTED, *_PLATFORM, "at", "patch", "hip_flags")
 _ALIASES = {"with": "patch", "patches": "patch", "flag": "hip_flags", "flags": "hip_flags"}
 _NOTHING = ("", "none")
 
@@ -37,6 +38,11 @@ class Variant:
     def label(self) -> str:
         return " ".join([self.base.name, *(f"{key}={value}" for key, value in self.choices.items())])
 
+    @property
+    def unchanged(self) -> "Variant":
+        """The recipe's own code, options and environment, for the same toolchain and hardware."""
+        return Variant(self.base, {}, self.request, {key: self.keys[key] for key in _PLATFORM if key in self.keys})
+
 
 def axes(given: Sequence[str], recipes: int) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
@@ -47,6 +53,8 @@ def axes(given: Sequence[str], recipes: int) -> dict[str, list[str]]:
             raise InputError(f"--vary {text} has no values", f"write --vary {key}=V1,V2")
         if key not in _KEYS and not re.fullmatch(r"(env|cmake)\.\w+|[A-Z]\w*", key):
             raise InputError(f"cannot vary {key}", f"name a CMake option or env.NAME, or {suggest(key, _KEYS)}")
+        if key.startswith("env.") and key[4:] in os.environ:
+            raise InputError(f"{key[4:]} is set in your environment, which wins over every value given", "unset it")
         found[key] = list(dict.fromkeys([*found.get(key, ()), *(value.strip() for value in listed.split(","))]))
     if (size := recipes * math.prod(map(len, found.values()))) > MAX_BUILDS:
         raise InputError(f"this matrix has {size} builds, over the limit of {MAX_BUILDS}", "vary fewer things at once")

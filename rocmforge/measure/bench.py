@@ -1,6 +1,5 @@
 """Measures builds in turns, so that drift hits all alike."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -55,7 +54,7 @@ PLAIN = Method()
 
 
 def settings(build: Build) -> dict[str, str]:
-    env = build.env | dict(os.environ)
+    env = build.variables
     given = {name: env[variable] for name, (variable, _) in _FLAGS.items() if variable in env}
     if given.get("ngl") in ("all", "auto"):
         del given["ngl"]
@@ -91,7 +90,7 @@ def _llama_bench(home: Home, build: Build, checks: Checks, chosen: dict[str, str
 
 
 def _facts(build: Build, seen: devices.Seen, method: Method) -> dict[str, str]:
-    env = build.env | dict(os.environ)
+    env = build.variables
     return {
         "tool": method.tool,
         "cpu": cpu.name(),

@@ -40,7 +40,7 @@ def wants_gpu(build: Build) -> bool:
 
 def has_gpu_for(build: Build) -> bool:
     plan = build.manifest.plan
-    return gpus.serves(gpus.present(build.env | dict(os.environ)), plan.backends, plan.gfx)
+    return gpus.serves(gpus.present(build.variables), plan.backends, plan.gfx)
 
 
 def lister(build: Build) -> str | None:
