@@ -88,11 +88,11 @@ def test_corrupt_output_fails_and_is_not_promoted(real, model, tmp_path):
 def test_a_matrix_drops_the_wrong_build_and_writes_the_fastest(real, model, tmp_path):
     for name, code in (("slow", smol.SLOW), ("wrong", smol.WRONG)):
         write(tmp_path / f"{name}.patch", smol.patch(SHARED, code))
-    vary = "--vary=patch=slow.patch,none,wrong.patch"
+    vary = "--vary=patch=wrong.patch,slow.patch,none"
     cells = real.json("matrix", "smol", vary, "--model", model, "--write=tuned", status=1)
     print(cells)
-    assert [(cell["status"], cell["rank"]) for cell in cells] == [("built", 2), ("built", 1), ("wrong", None)]
-    assert real.json("build", "tuned")["id"] == cells[1]["build"]
+    assert [(cell["status"], cell["rank"]) for cell in cells] == [("wrong", None), ("built", 2), ("built", 1)]
+    assert real.json("build", "tuned")["id"] == cells[2]["build"]
 
 
 def test_a_server_answers_throughout_use_rollback_and_gc(real, model, tmp_path, monkeypatch):

@@ -43,7 +43,7 @@ def doctor(what: str | None, report: bool, as_json: bool) -> None:
 
     home = output.home()
     build = options.find(home, what) if what else None
-    examined = Doctor(home, (build.env if build else {}) | dict(os.environ), build)
+    examined = Doctor(home, build.variables if build else os.environ, build)
     findings, facts = examined.findings(), examined.facts()
     if report:
         findings = [public(finding) for finding in findings]
