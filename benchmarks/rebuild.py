@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from pathlib import Path
 
 import history
@@ -33,7 +34,6 @@ from rocmforge.source.gitstore import GitStore
 from rocmforge.toolchain import catalog
 
 COLD = "cold, one target"
-TUNED = (11368, 11378, 11382, 11393)  # the steps that the cache is tuned on
 
 
 @dataclass(frozen=True)
@@ -240,7 +240,7 @@ def report(results, jobs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder to work in; an interrupted run goes on from it")
-    parser.add_argument("--side", choices=["peer"], help="stop after the peer's part")
+    parser.add_argument("--side", choices=["peer"], help="run only the peer's part")
     parser.add_argument("--cases", default="", help="a pattern; only cases that match are run")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
@@ -250,21 +250,20 @@ def main():
     repo = history.make(shared, work / "history")
     record = work / "results.json"
     results = json.loads(record.read_text()) if record.exists() else {"peer": {}, "ours": {}}
-    for side in (peer, ours):
-        home = home_in(work / f"home-{side.__name__}", shared)
+    homes = {side: home_in(work / f"home-{side.__name__}", shared) for side in (peer, ours)}
+    sides = (peer,) if args.side else (peer, ours)
+    for state, side in product(states(work, repo), sides):  # in turns, as a machine's speed drifts
         done = results[side.__name__]
-        for state in states(work, repo):
-            if state.case not in done and re.search(args.cases, state.case):
-                with (work / f"{side.__name__}.log").open("a") as log:
-                    done[state.case] = side(work, home, state, args.jobs, log)
-                    if side is ours and state.case == COLD:
-                        results["shared"] = from_shared_cache(work, home, state, args.jobs, log)
-                record.write_text(json.dumps(results, indent=1))
-                print(f"{side.__name__}: {state.case}: {done[state.case]['seconds']:.1f} s", file=sys.stderr)
-        if args.side == side.__name__:
-            return
+        if state.case in done or not re.search(args.cases, state.case):
+            continue
+        with (work / f"{side.__name__}.log").open("a") as log:
+            done[state.case] = side(work, homes[side], state, args.jobs, log)
+            if side is ours and state.case == COLD:
+                results["shared"] = from_shared_cache(work, homes[ours], state, args.jobs, log)
+        record.write_text(json.dumps(results, indent=1))
+        print(f"{side.__name__}: {state.case}: {done[state.case]['seconds']:.1f} s", file=sys.stderr)
     if "launcher" not in results:
-        results["launcher"] = launcher_start(work, home)
+        results["launcher"] = launcher_start(work, homes[ours])
         record.write_text(json.dumps(results, indent=1))
     report(results, args.jobs)
 
