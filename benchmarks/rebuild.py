@@ -2,7 +2,7 @@
 
 Both sides build the same series of states in the Debian root, with the same CMake call, web page and
 job count. Every file that they make must be the same. It also times a second home with a warm shared cache.
-Needs ccache, and over two hours on two cores.
+Needs ccache, and about 2.5 hours on two cores.
 """
 
 import argparse
