@@ -17,11 +17,11 @@ from pathlib import Path
 
 import history
 
-from rocmforge.build import launch
 from rocmforge.home import Home
+from rocmforge.runtime import launch
 from rocmforge.share import bundle
 from rocmforge.source.git import Git
-from rocmforge.store import Store
+from rocmforge.store.builds import Store
 
 ROCMFORGE = [str(Path(sys.executable).with_name("rocmforge"))]
 IDENTITY = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@localhost"]

@@ -24,9 +24,10 @@ from pathlib import Path
 import history
 
 from rocmforge import files
-from rocmforge.build import cmake, draft, layout, page, resolve
+from rocmforge.builder import cmake, draft, resolve
 from rocmforge.cache import client
 from rocmforge.home import Home
+from rocmforge.project import layout, webui
 from rocmforge.recipe import adjust, load
 from rocmforge.source import pin, tree
 from rocmforge.source.git import Git
@@ -129,7 +130,7 @@ def peer(work, home, state, jobs, log):
         path.mkdir(exist_ok=True)
     Git(source).init()
     Git(source)("fetch", "--quiet", "--depth=1", store.path, commit)
-    assets, dist = page.folder(home, plan.ui.digest), source / layout.of(store, patched).page_app / "dist"
+    assets, dist = webui.folder(home, plan.ui.digest), source / layout.of(store, patched).page_app / "dist"
     if not dist.exists() or (dist / "index.html").read_bytes() != (assets / "index.html").read_bytes():
         files.remove_tree(dist)
         shutil.copytree(assets, dist)

@@ -13,12 +13,12 @@ import msgspec
 from commands import ROCMFORGE, measure
 
 from rocmforge import files, manifest
-from rocmforge.deploy import gc
 from rocmforge.home import Home
 from rocmforge.measure import compare, results, sources, stats
-from rocmforge.recipe.checks import PRESETS
-from rocmforge.store import Request, Store
-from rocmforge.toolchain import explain
+from rocmforge.recipe.check_settings import PRESETS
+from rocmforge.store.builds import Request, Store
+from rocmforge.toolchain import failures
+from rocmforge.workflows import gc
 
 replace = msgspec.structs.replace
 
@@ -64,7 +64,7 @@ def figures(work, real, tenths):
             "gc --dry-run, library": timed(lambda: gc.collect(home, dry_run=True)),
             "gc": measure([*ROCMFORGE, "gc"], env=env),
             "explain": measure([*ROCMFORGE, "explain", log]),
-            "explain, library": timed(lambda: explain.read(file)),
+            "explain, library": timed(lambda: failures.read(file)),
         }
 
 

@@ -28,7 +28,7 @@ def watch(event, details):
 if fault == "none":
     atexit.register(lambda: (folder / "moments").write_text(str(next(counter))))
 if os.environ.get("SMALL_DISK"):  # else a build is refused before it starts
-    from rocmforge.build import compile
+    from rocmforge.builder import compile
     from rocmforge.toolchain import amd
 
     compile.SPACE = amd.SIZE = 0

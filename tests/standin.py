@@ -11,7 +11,7 @@ from pathlib import Path
 
 from helpers import write
 
-from rocmforge.build import result
+from rocmforge.builder import check_outputs
 from rocmforge.toolchain import sandbox
 
 PACKAGES = ("hip", "hip-lang", "amd_comgr", "hsa-runtime64", "hipblas", "hipblas-common", "rocblas", "rccl")
@@ -37,7 +37,7 @@ def amd_archive(debian, root):
     ):
         shutil.copy(llvm / "bin" / name, root / "lib/llvm/bin", follow_symlinks=False)
     # Like AMD's, this compiler brings every library that it loads, but for the C and C++ ones.
-    loaded = result.libraries(sandbox.Sandbox(debian, root), [debian.cxx, debian.cxx.replace("clang++", "lld")])
+    loaded = check_outputs.libraries(sandbox.Sandbox(debian, root), [debian.cxx, debian.cxx.replace("clang++", "lld")])
     for name, path in loaded.items():
         if not re.match(r"/|lib(c|m|gcc_s|stdc\+\+)\.so", name):
             write(root / "lib/llvm/lib" / name, debian.on_host(path).read_bytes())

@@ -14,7 +14,7 @@ import jsonschema
 import pytest
 from helpers import eventually, snapshot, write
 
-from rocmforge.build import jobs
+from rocmforge.builder import jobs
 
 CPU = "backend: cpu\nbinaries: [llama-cli]\n"
 HIP = "toolchain: debian\ngfx: gfx1201\nbinaries: [llama-cli]\n"

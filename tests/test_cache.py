@@ -11,7 +11,7 @@ import pytest
 from helpers import write
 
 from rocmforge import process
-from rocmforge.build import elf
+from rocmforge.builder import elf
 from rocmforge.cache import command, inputs, ir, preamble, service
 from rocmforge.cache.entries import Entries
 from rocmforge.cache.inputs import Site

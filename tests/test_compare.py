@@ -10,7 +10,7 @@ from helpers import write
 from rocmforge.errors import InputError
 from rocmforge.measure import compare, quality, stats, tables
 from rocmforge.measure.results import Result, Row, Test
-from rocmforge.recipe.checks import Checks
+from rocmforge.recipe.check_settings import Checks
 
 
 def table(prefill, wait, decode, model="Qwen3.8-27B-Q8_0"):

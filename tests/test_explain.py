@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from helpers import fake_rocm, write
 
-from rocmforge.build import cmake
-from rocmforge.measure.doctor import Doctor
-from rocmforge.toolchain import explain
+from rocmforge.builder import cmake
+from rocmforge.diagnose.doctor import Doctor
+from rocmforge.toolchain import failures
 
 HIP = b"#include <hip/hip_runtime.h>\n#include <cmath>\n"
 COMPILE = "clang++ -fsyntax-only -xhip --offload-arch=gfx1201 --offload-device-only"
@@ -22,7 +22,7 @@ PROJECT = "cmake_minimum_required(VERSION 3.21)\nproject(p NONE)\n"
 
 
 def ids(text):
-    return [finding.id for finding in explain.read(io.BytesIO(text.encode() if isinstance(text, str) else text))]
+    return [finding.id for finding in failures.read(io.BytesIO(text.encode() if isinstance(text, str) else text))]
 
 
 def missing(package):
@@ -124,7 +124,7 @@ def test_reported_lines_in_any_form_of_log(line):
 
 
 def test_every_rule_is_tested():
-    assert {*REAL, *" ".join(REPORTED.values()).split(), "glibc-too-old"} == set(explain.rules())
+    assert {*REAL, *" ".join(REPORTED.values()).split(), "glibc-too-old"} == set(failures.rules())
 
 
 HEALTHY = """-- Performing Test HAVE_ERROR - Failed
@@ -165,15 +165,15 @@ def test_a_failed_build_gives_the_cause_and_this_distributions_package(cli, mini
 
 def test_a_finding_does_not_depend_on_where_the_pieces_end(monkeypatch):
     rng = random.Random(8)
-    monkeypatch.setattr(explain, "PIECE", 256)
+    monkeypatch.setattr(failures, "PIECE", 256)
     for _ in range(150):
         line = rng.choice(list(REPORTED))
         noise = [rng.randbytes(rng.randint(4, 90)).hex() for _ in range(rng.randint(0, 30))]
-        findings = explain.read(io.BytesIO("\n".join([*noise, line, "x" * rng.randint(0, 3000)]).encode()))
+        findings = failures.read(io.BytesIO("\n".join([*noise, line, "x" * rng.randint(0, 3000)]).encode()))
         assert {(finding.id, finding.line) for finding in findings} == {
             (id, len(noise) + 1) for id in REPORTED[line].split()
         }
-        assert explain.read(io.BytesIO(rng.randbytes(500))) == []
+        assert failures.read(io.BytesIO(rng.randbytes(500))) == []
 
 
 @pytest.fixture

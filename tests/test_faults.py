@@ -13,12 +13,12 @@ from helpers import Cli, Repo, archive_of, eventually, fake_rocm, processes_in, 
 from stacks import Stack, publish
 
 from rocmforge import files
-from rocmforge.deploy import use
 from rocmforge.recipe import load
+from rocmforge.runtime import use
 from rocmforge.share import diff
 from rocmforge.source import tree
 from rocmforge.source.gitstore import GitStore
-from rocmforge.store import Store
+from rocmforge.store.builds import Store
 
 FAULTY = (sys.executable, Path(__file__).with_name("faulty.py"))
 SMALL_DISK = bool(os.environ.get("SMALL_DISK"))

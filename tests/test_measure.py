@@ -9,7 +9,7 @@ import pytest
 from helpers import eventually, processes_in, snapshot, write
 from stacks import Stack
 
-from rocmforge.explore.bisect import search
+from rocmforge.workflows.bisect import search
 
 CPU = "backend: cpu\nbinaries: [llama-server, llama-bench, llama-perplexity]\n"
 WRONG = {"ggml/src/ggml.c": ("21 *", "22 *")}

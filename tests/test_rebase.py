@@ -9,9 +9,9 @@ from stacks import Stack, publish
 
 from rocmforge import files
 from rocmforge.errors import WorkError
+from rocmforge.patches import overlay, rebase, rebase_state, save
 from rocmforge.recipe import load
 from rocmforge.source import tree
-from rocmforge.upkeep import overlay, rebase, save, workfolder
 
 
 @pytest.fixture
@@ -228,13 +228,13 @@ def test_a_shipped_recipe_gets_an_overlay_and_a_way_back(stack, store, home, mon
     shipped = tmp_path / "shipped"
     shipped.mkdir()
     stack.folder.rename(shipped / "recipes")
-    for module in ("rocmforge.recipe.lookup", "rocmforge.upkeep.overlay"):
+    for module in ("rocmforge.recipe.lookup", "rocmforge.patches.overlay"):
         monkeypatch.setattr(f"{module}.SHIPPED", shipped)
     before = snapshot(shipped)
     for near in (12, 8):
         stack.upstream.commit(line("b", near, "upstream"))
         with save.editing(home, load.load(home, "mine")) as recipe:
-            workfolder.begin(store, recipe, rebase.target_at(store, recipe, None))
+            rebase_state.begin(store, recipe, rebase.target_at(store, recipe, None))
     mine = load.load(home, "mine")
     assert mine.path == home.config / "recipes/mine.yaml" and snapshot(shipped) == before
     assert tree.prepare(store, mine).tree == stack.git_rebase()

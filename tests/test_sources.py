@@ -13,7 +13,7 @@ from rocmforge import download
 from rocmforge.errors import InputError, TreeError, WorkError
 from rocmforge.plan import public_url
 from rocmforge.recipe import load
-from rocmforge.source import gitstore, patches, patchfile, tree
+from rocmforge.source import gitstore, patchfile, patchstore, tree
 
 
 def sha256(data):
@@ -261,9 +261,9 @@ def test_random_commits_survive_a_mailbox(fork, upstream, store):
         )
     store.obtain(upstream.head, str(upstream.path))
     mailbox = fork.raw("format-patch", "--stdout", upstream.head)
-    assert tree.apply(store, upstream.head, patches.changes_in(("all", mailbox, None))).tree == fork.tree
-    own = patches.from_range(store, str(fork.path), upstream.head, fork.head, None)
-    assert tree.apply(store, upstream.head, [c for file in own for c in patches.changes_in(file)]).tree == fork.tree
+    assert tree.apply(store, upstream.head, patchstore.changes_in(("all", mailbox, None))).tree == fork.tree
+    own = patchstore.from_range(store, str(fork.path), upstream.head, fork.head, None)
+    assert tree.apply(store, upstream.head, [c for file in own for c in patchstore.changes_in(file)]).tree == fork.tree
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ class _Named(click.types.StringParamType):
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         from rocmforge.recipe import lookup
-        from rocmforge.store import Store
+        from rocmforge.store.builds import Store
 
         store = Store(output.home())
         names = (

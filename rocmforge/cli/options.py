@@ -10,9 +10,9 @@ import click
 if TYPE_CHECKING:
     from rocmforge.home import Home
     from rocmforge.manifest import Manifest
-    from rocmforge.recipe.checks import Checks
+    from rocmforge.recipe.check_settings import Checks
     from rocmforge.recipe.model import Recipe
-    from rocmforge.store import Build
+    from rocmforge.store.builds import Build
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,7 +63,7 @@ def check_keys(given: dict[str, str | None]) -> dict[str, Any]:
 
 
 def checks(base: "Checks", given: dict[str, str | None]) -> "Checks":
-    from rocmforge.recipe.checks import merged
+    from rocmforge.recipe.check_settings import merged
     from rocmforge.recipe.schema import CheckKeys
 
     return merged(
@@ -78,7 +78,7 @@ def load(home: "Home", what: str, added: tuple[str, ...] = (), removed: tuple[st
     recipe = load.load(home, what)
     home.report.note(f"recipe {recipe.name}: {recipe.path}")
     if recipe.overlay:
-        from rocmforge.upkeep import overlay
+        from rocmforge.patches import overlay
 
         if stale := overlay.stale(home, recipe):
             home.report.warn(stale)
@@ -100,8 +100,8 @@ def is_working_folder(home: "Home", what: str) -> bool:
 
 
 def find(home: "Home", what: str) -> "Build":
-    from rocmforge.build import changes
-    from rocmforge.store import Store
+    from rocmforge.builder import changes
+    from rocmforge.store.builds import Store
 
     build = Store(home).find(what)
     for warning in changes.withdrawn(home, build.manifest):

@@ -1,1 +1,1 @@
-"""Puts a build to work: use, rollback, entries for other tools, and gc."""
+"""The module that shims start. Their scripts on users' disks hold its name, so it never moves."""

@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from rocmforge.build import changes, launch
-from rocmforge.deploy import launchers
+from rocmforge.builder import changes
 from rocmforge.errors import RocmforgeError
 from rocmforge.home import Home
 from rocmforge.progress import Reporter
+from rocmforge.runtime import launch, shims
 
 
 class _Warnings(Reporter):
@@ -18,7 +18,7 @@ class _Warnings(Reporter):
 def main(folder: str, *argv: str) -> int:
     report = _Warnings()
     try:
-        target = launchers.target(Path(folder))
+        target = shims.target(Path(folder))
         data, cache, config = map(Path, target.home)
         home = Home(data, cache, config, report)
         build = target.build(home)

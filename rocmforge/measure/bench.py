@@ -7,13 +7,13 @@ from itertools import product
 
 import msgspec
 
-from rocmforge.build import cpu
+from rocmforge.builder import cpu
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.measure import benchy, devices, results, runner, stats, tables
 from rocmforge.measure.results import Result, Row, Test
-from rocmforge.recipe.checks import Checks
-from rocmforge.store import Build
+from rocmforge.recipe.check_settings import Checks
+from rocmforge.store.builds import Build
 from rocmforge.toolchain import gpus
 
 REPEATS = 2  # in one process; their mean is the round's sample

@@ -11,13 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rocmforge import process
-from rocmforge.build import launch
 from rocmforge.errors import WorkError, extra_fix
 from rocmforge.home import Home
 from rocmforge.measure import runner, tables
 from rocmforge.measure.results import Row
-from rocmforge.recipe.checks import Checks
-from rocmforge.store import Build, Store
+from rocmforge.recipe.check_settings import Checks
+from rocmforge.runtime import launch
+from rocmforge.store.builds import Build, Store
 
 LOOPBACK = "127.0.0.1"
 TOKENIZER = "openai-community/gpt2"  # llama-benchy's own fallback; it only sizes the prompts

@@ -10,12 +10,13 @@ from typing import Literal
 import msgspec
 
 from rocmforge import files
-from rocmforge.build import cpu, launch
+from rocmforge.builder import cpu
 from rocmforge.home import Home
 from rocmforge.measure import bench, compare, devices, quality, results, runner
 from rocmforge.recipe import load
-from rocmforge.recipe.checks import BINARIES, Checks
-from rocmforge.store import Build, Store
+from rocmforge.recipe.check_settings import BINARIES, Checks
+from rocmforge.runtime import launch
+from rocmforge.store.builds import Build, Store
 
 Status = Literal["passed", "failed", "skipped", "postponed"]
 

@@ -13,7 +13,7 @@ from rocmforge.home import Home
 from rocmforge.measure import stats
 from rocmforge.measure.results import Figure, Result, Row, Test
 from rocmforge.share import diff
-from rocmforge.store import Store
+from rocmforge.store.builds import Store
 
 FASTER, SLOWER, UNCLEAR = "faster", "slower", "no clear difference"
 MAX_CELLS = 1_000_000

@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocmforge.build import launch
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.measure import runner
-from rocmforge.recipe.checks import COMMON_BINARIES
-from rocmforge.store import Build
+from rocmforge.recipe.check_settings import COMMON_BINARIES
+from rocmforge.runtime import launch
+from rocmforge.store.builds import Build
 from rocmforge.toolchain import gpus
 
 LIST_SECONDS = 120

@@ -8,8 +8,8 @@ from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.measure import runner
-from rocmforge.recipe.checks import Checks
-from rocmforge.store import Build, Store
+from rocmforge.recipe.check_settings import Checks
+from rocmforge.store.builds import Build, Store
 
 MAX_TEXT = 64 << 20
 MIN_TOKENS = 100  # below which llama-perplexity prints no statistics

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from rocmforge import process
-from rocmforge.build import launch
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
-from rocmforge.store import Build, Store
-from rocmforge.toolchain import explain
+from rocmforge.runtime import launch
+from rocmforge.store.builds import Build, Store
+from rocmforge.toolchain import failures
 
 _SIGNALS = {int(number): number.name for number in signal.Signals}
 
@@ -29,10 +29,10 @@ def alone(home: Home) -> AbstractContextManager[int]:
 def failure(what: str, status: int, output: bytes) -> BinaryError:
     killer = _SIGNALS.get(-status) or _SIGNALS.get(status - 128)  # bubblewrap gives a signal as a shell does
     ending = f"crashed with {killer}" if killer else f"exited with {status}"
-    finding = next(iter(explain.read(io.BytesIO(output))), None)
+    finding = next(iter(failures.read(io.BytesIO(output))), None)
     said = finding.text if finding else process.text(output).strip().rpartition("\n")[2][:300]
     return BinaryError(
-        f"{what} {ending}" + f": {said}" * bool(said), finding.advice if finding else explain.advice(ending.encode())
+        f"{what} {ending}" + f": {said}" * bool(said), finding.advice if finding else failures.advice(ending.encode())
     )
 
 

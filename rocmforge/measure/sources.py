@@ -10,7 +10,7 @@ from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.measure import results, tables
 from rocmforge.measure.results import Result
-from rocmforge.store import Store
+from rocmforge.store.builds import Store
 
 
 def gather(home: Home, sources: Sequence[str]) -> list[Result]:

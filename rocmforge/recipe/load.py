@@ -11,7 +11,7 @@ from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home, knowledge
 from rocmforge.plan import Mirror, is_local
-from rocmforge.recipe import checks, gfx, lookup, stacks, values
+from rocmforge.recipe import check_settings, gfx, lookup, stacks, values
 from rocmforge.recipe.model import Condition, Recipe, TreeCheck
 from rocmforge.recipe.schema import PageKeys, RecipeKeys, SourceKeys, WhenKeys, Words
 from rocmforge.yamlfile import Document
@@ -131,7 +131,7 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
     if keys.when is not None:
         changes["when"] = tuple(_condition(block, document, index, places) for index, block in enumerate(keys.when))
     if keys.checks is not None:
-        changes["checks"] = checks.merged(
+        changes["checks"] = check_settings.merged(
             base.checks, keys.checks, document.path.parent, partial(document.where, "checks")
         )
     if keys.releases:

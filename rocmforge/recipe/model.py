@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from rocmforge.plan import Backend, Mirror
-from rocmforge.recipe.checks import Checks
+from rocmforge.recipe.check_settings import Checks
 from rocmforge.recipe.schema import PageKeys, PatchKeys, ReleaseKeys
 
 

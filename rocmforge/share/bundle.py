@@ -19,7 +19,7 @@ from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
 from rocmforge.share import diff
-from rocmforge.store import Store
+from rocmforge.store.builds import Store
 
 FORMAT = 1
 INDEX = "bundle.json"

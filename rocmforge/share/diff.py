@@ -11,7 +11,7 @@ from rocmforge import files, manifest
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
 from rocmforge.plan import Identity, Plan
-from rocmforge.store import Build
+from rocmforge.store.builds import Build
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -103,11 +103,11 @@ def on_disk(folder: Path, expected: Sequence[Output], paths: Sequence[Path]) -> 
 
 
 def _toolchain_now(home: Home, build: Build) -> list[Difference]:
-    from rocmforge.build.draft import needs_of
-    from rocmforge.toolchain import identity, model
+    from rocmforge.builder.draft import needs_of
+    from rocmforge.toolchain import base, identity
 
     plan = build.manifest.plan
-    toolchain = model.of(build.local.toolchain)
+    toolchain = base.of(build.local.toolchain)
     if toolchain is None:
         return []
     if not toolchain.on_host(toolchain.cxx).exists():

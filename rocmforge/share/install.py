@@ -9,14 +9,15 @@ from pathlib import Path
 import msgspec
 
 from rocmforge import download, files
-from rocmforge.build import fit, result
+from rocmforge.builder import check_outputs
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
+from rocmforge.runtime import compat
 from rocmforge.share import bundle, pack
-from rocmforge.store import Build, Local, Request, Store
+from rocmforge.store.builds import Build, Local, Request, Store
 from rocmforge.toolchain import catalog, gpus, manage, sandbox
-from rocmforge.toolchain.model import Toolchain
+from rocmforge.toolchain.base import Toolchain
 
 
 @contextmanager
@@ -60,7 +61,7 @@ def _toolchain(home: Home, made: Manifest) -> Toolchain | None:
 def _check_machine(home: Home, made: Manifest, index: bundle.Index, rooted: bool) -> None:
     if index.glibc and not re.fullmatch(r"\d{1,9}(\.\d{1,9})*", index.glibc):
         raise InputError(f"the bundle asks for glibc {index.glibc!r}", "ask for another copy")
-    if problems := fit.problems(made.plan, index.glibc, rooted, os.environ):
+    if problems := compat.problems(made.plan, index.glibc, rooted, os.environ):
         fix = "build it for this machine: rocmforge new NAME --from-manifest FILE"
         raise WorkError("\n".join(["this build cannot run here:", *problems.values()]), fix)
     if made.plan.gfx and not gpus.detect():
@@ -77,7 +78,7 @@ def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]]
         confirm(made, env)
         files.remove_tree(folder / "sources")
         if toolchain:
-            result.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
+            check_outputs.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
         extras = tuple(extra for extra in index.extras if not extra.path.startswith("sources/"))
         Local(msgspec.to_builtins(toolchain), env, installed=True, extras=extras).write(folder)
         with home.lease(made.id), store.making(made.id):

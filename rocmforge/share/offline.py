@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from rocmforge import files, process
-from rocmforge.build import page
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Plan
+from rocmforge.project import webui
 from rocmforge.share import remake
-from rocmforge.source import patches, tree
+from rocmforge.source import patchstore, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 
@@ -35,10 +35,10 @@ def collect(home: Home, plan: Plan, scratch: Path) -> dict[str, Path | bytes]:
         "sources/commits": "\n".join(commits).encode(),
     }
     for patch in plan.patches:
-        if patch.origin and (data := patches.kept(store, patch.sha256)):
+        if patch.origin and (data := patchstore.kept(store, patch.sha256)):
             members[f"sources/patches/{patch.sha256}"] = data
     if plan.ui.digest:
-        assets = page.folder(home, plan.ui.digest)
+        assets = webui.folder(home, plan.ui.digest)
         if not assets.exists():
             raise WorkError("this build's web page is not here", "run `rocmforge reproduce` on it first")
         members |= {f"sources/page/{path.relative_to(assets)}": path for path in files.walk(assets)}
@@ -67,6 +67,6 @@ def adopt(home: Home, folder: Path) -> None:
         for commit in commits:
             store.obtain(commit, str(scratch))
     for path in sources.glob("patches/*"):
-        patches.keep(store, path.read_bytes())
+        patchstore.keep(store, path.read_bytes())
     if (sources / "page").is_dir():
-        page.keep(home, sources / "page")
+        webui.keep(home, sources / "page")

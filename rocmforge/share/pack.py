@@ -5,12 +5,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rocmforge import files, manifest
-from rocmforge.build import fit
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
+from rocmforge.runtime import compat
 from rocmforge.share import bundle
 from rocmforge.share.bundle import Content
-from rocmforge.store import Build
+from rocmforge.store.builds import Build
 
 # Variables that tune a run. Others, and any value with a path in it, may be private, and may not be safe to take.
 _TUNING = re.compile(
@@ -26,7 +26,7 @@ def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources
     folder, made = build.folder(), build.manifest
     extras: dict[str, Content] = {}
     if runtime:
-        from rocmforge.share.runtime import collect
+        from rocmforge.share.bundled_runtime import collect
 
         extras = collect(build, shareable(build.env))
     with TemporaryDirectory(dir=home.data) as scratch, bundle.writing(path, f"rocmforge-{made.id[:12]}") as writer:
@@ -44,7 +44,7 @@ def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources
         libraries = [
             content for name, content in extras.items() if name.startswith("runtime/lib") and isinstance(content, Path)
         ]
-        glibc = None if any(name.startswith("root/") for name in extras) else fit.glibc([*programs, *libraries])
+        glibc = None if any(name.startswith("root/") for name in extras) else compat.glibc([*programs, *libraries])
         writer.add(
             bundle.INDEX, files.pretty_json(bundle.Index(bundle.FORMAT, glibc, runtime, shareable(build.env), listed))
         )

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from rocmforge import yamlfile
-from rocmforge.build import draft, resolve
+from rocmforge.builder import draft, resolve
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home, knowledge
 from rocmforge.manifest import Manifest
@@ -17,11 +17,11 @@ from rocmforge.plan import Patch, Plan
 from rocmforge.recipe import gfx as gfx_names
 from rocmforge.recipe import load, values
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import create, patches, tree
+from rocmforge.source import create, patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.toolchain import catalog, debian, gpus, identity, manage, needs
-from rocmforge.toolchain.model import Toolchain
+from rocmforge.toolchain.base import Toolchain
 
 WHERE = "the manifest"
 
@@ -32,19 +32,21 @@ def _location(hint: str) -> str:
 
 def _change(store: GitStore, patch: Patch) -> Change:
     origin = patch.origin
-    found: list[patches.File] = []
+    found: list[patchstore.File] = []
     if (diff := patch.embedded) is not None:
         candidates = [Change(patch.name, diff, sha256=patch.sha256)]
     else:
-        if data := patches.kept(store, patch.sha256):
+        if data := patchstore.kept(store, patch.sha256):
             found = [(patch.name, data, origin)]
         elif origin and origin.url:
-            found = [patches.from_url(store, values.url(origin.url, WHERE), patch.sha256)]
+            found = [patchstore.from_url(store, values.url(origin.url, WHERE), patch.sha256)]
         elif origin and origin.repo and origin.commit and origin.path:
-            found = [patches.from_repo(store, _location(origin.repo), origin.commit, origin.path, patch.sha256, WHERE)]
+            found = [
+                patchstore.from_repo(store, _location(origin.repo), origin.commit, origin.path, patch.sha256, WHERE)
+            ]
         elif origin and origin.repo and origin.commit and origin.base:
-            found = patches.from_range(store, _location(origin.repo), origin.base, origin.commit, WHERE)
-        candidates = [change for file in found for change in patches.changes_in(file, WHERE)]
+            found = patchstore.from_range(store, _location(origin.repo), origin.base, origin.commit, WHERE)
+        candidates = [change for file in found for change in patchstore.changes_in(file, WHERE)]
     for change in candidates:
         if change.digest == patch.digest:
             return replace(change, name=patch.name)
@@ -104,7 +106,7 @@ def write_recipe(home: Home, made: Manifest, name: str) -> Path:
     for number, patch in enumerate(plan.patches, 1):
         origin = patch.origin
         if origin is None:
-            file = folder / patches.file_name(Path(patch.name).stem.lstrip("0123456789-"), number)
+            file = folder / patchstore.file_name(Path(patch.name).stem.lstrip("0123456789-"), number)
             local[file] = _change(GitStore(home), patch).diff or b"From: rocmforge\nSubject: Empty\n\n"
             item: dict[str, Any] = {"file": f"{folder.name}/{file.name}"}
         elif origin.url:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Literal
 
 from rocmforge import files, manifest
-from rocmforge.build import builder
+from rocmforge.builder import local
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.share import diff
 from rocmforge.share.remake import resolve_plan
-from rocmforge.store import Store
+from rocmforge.store.builds import Store
 from rocmforge.toolchain import sandbox
 
 
@@ -55,7 +55,7 @@ def _cause(differences: list[diff.Difference]) -> str:
 def reproduce(
     home: Home,
     made: Manifest,
-    effort: builder.Effort,
+    effort: local.Effort,
     *,
     gfx: str | None = None,
     rocm: str | None = None,
@@ -69,7 +69,7 @@ def reproduce(
             f"the {difference.kind} differs in {difference.name}: {difference.a} there, {difference.b} here"
         )
     store, id = Store(home), resolved.plan.id
-    with home.lease(id), builder.compiled(home, resolved, replace(effort, shared=False)) as stage:
+    with home.lease(id), local.compiled(home, resolved, replace(effort, shared=False)) as stage:
         fresh = manifest.read(stage / manifest.LOCATION)
         if store.get(id):
             path = home.data / "reproduced" / id

@@ -10,7 +10,7 @@ from rocmforge import process
 from rocmforge.errors import InputError, TreeError, WorkError
 from rocmforge.plan import Mirror, is_local
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import patches
+from rocmforge.source import patchstore
 from rocmforge.source.git import NEUTRAL_DATE, Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change, Message
@@ -64,7 +64,7 @@ def apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: b
 def prepare(store: GitStore, recipe: Recipe, *, present: bool = True) -> Patched:
     """Fetch a recipe's commit and patches, apply them, and check each `tree` at its point."""
     commit = store.obtain(recipe.commit, recipe.repo, recipe.mirrors, recipe.places.get("source"))
-    patched = apply(store, commit, patches.gather(store, recipe), present=present)
+    patched = apply(store, commit, patchstore.gather(store, recipe), present=present)
     for check in recipe.trees:
         actual = patched.trees[sum((change.entry or 0) < check.after for change in patched.changes)]
         if not actual.startswith(check.tree):

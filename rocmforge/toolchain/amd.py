@@ -12,7 +12,7 @@ from rocmforge import files
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.plan import public_url
-from rocmforge.toolchain import model
+from rocmforge.toolchain import base
 from rocmforge.toolchain.family import Archives
 
 SIZE = 10 << 30  # the download and the unpacked files together
@@ -62,7 +62,7 @@ def install(home: Home, archive: Archive) -> Path:
         ):
             try:
                 download.unpack(path, draft)
-                found = model.inspect(archive.name, draft)
+                found = base.inspect(archive.name, draft)
                 if not found or Version(found.version or "0").release != Version(archive.version).release:
                     holds = f"ROCm {found.version}" if found else "no ROCm"
                     raise WorkError(f"the archive of ROCm {archive.version} holds {holds}", "check `amd_mirror`")

@@ -17,8 +17,8 @@ from rocmforge.home import Home
 from rocmforge.recipe import gfx as gfx_names
 from rocmforge.recipe import lookup, values
 from rocmforge.recipe.model import Recipe
-from rocmforge.toolchain import amd, container, debian, family, gpus, model, sysroot
-from rocmforge.toolchain.model import Toolchain
+from rocmforge.toolchain import amd, base, container, debian, family, gpus, sysroot
+from rocmforge.toolchain.base import Toolchain
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ def in_home(folder: Path) -> Toolchain | None:
     if (folder / container.MARKER).is_file():
         return container.inspect(folder)
     if (folder / debian.PACKAGE_LIST).exists():
-        return model.inspect(folder.name, Path("/usr"), folder)
-    found = model.inspect(folder.name, folder.resolve())
+        return base.inspect(folder.name, Path("/usr"), folder)
+    found = base.inspect(folder.name, folder.resolve())
     return found if folder.is_symlink() or not found else msgspec.structs.replace(found, kind="archive")
 
 
@@ -81,7 +81,7 @@ def found(home: Home) -> list[Toolchain]:
     folders = sorted((home.data / "toolchains").glob("[!.]*"), key=lambda path: -path.lstat().st_mtime_ns)
     toolchains = [in_home(folder) for folder in folders]
     for folder in dict.fromkeys(folder.resolve() for folder in _folders(home)):
-        toolchains.append(model.inspect("distribution" if folder == Path("/usr") else folder.name, folder))
+        toolchains.append(base.inspect("distribution" if folder == Path("/usr") else folder.name, folder))
     unique: dict[object, Toolchain] = {}
     for toolchain in filter(None, toolchains):
         unique.setdefault((toolchain.root, toolchain.rocm), toolchain)
@@ -178,7 +178,7 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
     hip = "hip" in recipe.backends
     allowed = SpecifierSet(recipe.rocm or "")
     if rocm and ("/" in rocm or Path(rocm).is_dir()):
-        choice = Choice(model.at_path(Path(rocm).resolve().name, Path(rocm), "--rocm"))
+        choice = Choice(base.at_path(Path(rocm).resolve().name, Path(rocm), "--rocm"))
     elif rocm:
         choice = named(home, "rocm", SpecifierSet(values.version_range(rocm, "--rocm")), gfx, "--rocm")
     else:

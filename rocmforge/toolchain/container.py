@@ -16,8 +16,8 @@ import msgspec
 from rocmforge import files, process
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
-from rocmforge.toolchain import model
-from rocmforge.toolchain.model import Toolchain
+from rocmforge.toolchain import base
+from rocmforge.toolchain.base import Toolchain
 
 if TYPE_CHECKING:
     from tarfile import TarFile
@@ -37,7 +37,7 @@ def engine() -> str:
 def inspect(folder: Path) -> Toolchain | None:
     places = [*sorted(folder.glob("opt/rocm*/core*")), *sorted(folder.glob("opt/rocm*"), reverse=True), folder / "usr"]
     for place in (place for place in places if not place.is_symlink()):
-        if found := model.inspect(folder.name, Path("/", place.relative_to(folder)), folder):
+        if found := base.inspect(folder.name, Path("/", place.relative_to(folder)), folder):
             return msgspec.structs.replace(found, kind="container", image=(folder / MARKER).read_text())
     return None
 

@@ -14,8 +14,8 @@ from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
-from rocmforge.toolchain import debian, explain
-from rocmforge.toolchain.model import Toolchain
+from rocmforge.toolchain import debian, failures
+from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
 _CLANG_PROGRAMS = (
@@ -196,7 +196,7 @@ def check_targets(
             )
         if result.returncode:
             first = next((line for line in said.splitlines() if "error" in line), said)
-            fix = explain.advice(result.stderr) or "check `hip_flags`"
+            fix = failures.advice(result.stderr) or "check `hip_flags`"
             raise WorkError(f"{toolchain.label} cannot compile a minimal HIP file: {first}", fix)
         return True
 

@@ -11,10 +11,10 @@ from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
 from rocmforge.plan import Identity
 from rocmforge.recipe import lookup, values
-from rocmforge.store import Build, Store
-from rocmforge.toolchain import amd, container, debian, model, sysroot
+from rocmforge.store.builds import Build, Store
+from rocmforge.toolchain import amd, base, container, debian, sysroot
+from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.catalog import Choice, found, in_home
-from rocmforge.toolchain.model import Toolchain
 
 
 def _download(home: Home, choice: Choice) -> Toolchain:
@@ -74,7 +74,7 @@ def add(home: Home, what: str, name: str | None) -> Toolchain:
         return container.install(
             home, what.removeprefix("docker://"), name and values.name(name, "toolchain name", None)
         )
-    toolchain = model.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
+    toolchain = base.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
     link = home.data / "toolchains" / toolchain.name
     if toolchain.name in lookup.available(home, "toolchains") or os.path.lexists(link):
         if os.path.realpath(link) == toolchain.rocm:
@@ -89,7 +89,7 @@ def users(builds: Iterable[Build], folders: Iterable[Path]) -> dict[Path, list[s
     """For each toolchain's folder, those of these builds that run on it, by whichever path."""
     places: dict[str, list[str]] = {}
     for build in builds:
-        if (toolchain := model.of(build.local.toolchain)) and (place := toolchain.root or toolchain.rocm):
+        if (toolchain := base.of(build.local.toolchain)) and (place := toolchain.root or toolchain.rocm):
             places.setdefault(place, []).append(build.path.name)
     return {
         folder: [

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from rocmforge.errors import WorkError
 from rocmforge.home import Home, knowledge
 from rocmforge.toolchain import debian, sandbox
+from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.catalog import Choice
-from rocmforge.toolchain.model import Toolchain
 
 _MANAGERS = {"apt": "apt install", "dnf": "dnf install", "pacman": "pacman -S"}
 _ROCM_PACKAGES = ("hip", "hip-lang", "hipblas", "rocblas", "rccl")

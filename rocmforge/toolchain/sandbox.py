@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rocmforge import files, process
 from rocmforge.toolchain import container
-from rocmforge.toolchain.model import Toolchain
+from rocmforge.toolchain.base import Toolchain
 
 WORK = "/build"
 _MERGED = ("bin", "lib", "lib32", "lib64", "sbin")

@@ -9,7 +9,7 @@ import msgspec
 from rocmforge import files
 from rocmforge.home import Home
 from rocmforge.toolchain import family
-from rocmforge.toolchain.model import Toolchain
+from rocmforge.toolchain.base import Toolchain
 
 
 def _spec(home: Home) -> family.Sysroot | None:

@@ -1,0 +1,192 @@
+"""Gathers what a build made, and checks it before it enters the store."""
+
+import mmap
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from rocmforge import files, manifest, process
+from rocmforge.builder import cmake, cpu, elf
+from rocmforge.errors import TreeError, WorkError
+from rocmforge.home import Home
+from rocmforge.manifest import CodeObject, Output
+from rocmforge.plan import Plan
+from rocmforge.project import webui
+from rocmforge.toolchain import failures
+from rocmforge.toolchain.base import Toolchain
+from rocmforge.toolchain.sandbox import Sandbox
+
+STAGE = ".stage"
+_LICENCE = re.compile(r"(?i)(licen[cs]e|notice|copying)[^/]*$")
+ROCM_LIBRARY = re.compile(r"lib(amd|hip|roc|rccl|hsa)")
+_SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
+# A string that only a binary with the backend holds.
+_BACKEND_SIGNS = {"hip": b"__hipRegisterFatBinary", "vulkan": b"libvulkan.so"}
+
+
+class _Unit(msgspec.Struct):
+    file: str
+    output: str
+
+
+def gather(work: Path, source_files: list[str], *, keep: bool = False) -> Path:
+    """A folder with bin/ and licenses/, with the same modes under any umask."""
+    stage = work / STAGE
+    files.remove_tree(stage)
+    stage.mkdir()
+    if not (work / "bin").is_dir():
+        raise TreeError("the build put nothing in bin/", "is this a llama.cpp tree?")
+    files.contained(work / "bin", work)
+    files.remove_tree(work / manifest.LOCATION)
+    if keep:
+        shutil.copytree(work / "bin", stage / "bin", symlinks=True)
+    else:
+        (work / "bin").rename(stage / "bin")
+    for name in filter(_LICENCE.search, source_files):
+        if (
+            original := work / cmake.SOURCE / name
+        ).is_file() and original.resolve() == work.resolve() / cmake.SOURCE / name:
+            (stage / "licenses" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, stage / "licenses" / name)
+    for path in files.walk(stage):
+        if not path.is_symlink():
+            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+        if elf.is_elf(path):
+            elf.set_runpath(path, ":".join(cmake.RUNPATH))
+    return stage
+
+
+def _library_folders(toolchain: Toolchain) -> list[str]:
+    if not toolchain.private:
+        return [f"{toolchain.vulkan_sdk}/lib"] if toolchain.vulkan_sdk else []
+    folders = [Path(toolchain.rocm or "", name) for name in ("lib", "lib64", "lib/rocm_sysdeps/lib")]
+    llvm = Path(toolchain.cxx).parents[1] / "lib"
+    return [
+        str(folder)
+        for folder in (*folders, llvm, llvm / "x86_64-unknown-linux-gnu")
+        if toolchain.on_host(str(folder)).is_dir()
+    ]
+
+
+def libraries(box: Sandbox, programs: list[str], search: Sequence[str] = ()) -> dict[str, str]:
+    """Where the loader finds each library that these programs need."""
+    listing = box.run(["env", f"LD_LIBRARY_PATH={':'.join(search)}", "ldd", *programs]).stdout
+    return dict(re.findall(r"(?m)^\s+(\S+) => (.*?)(?: \(0x\w+\))?$", os.fsdecode(listing)))
+
+
+def link_runtime(box: Sandbox, stage: Path) -> None:
+    """Fill runtime/ with links to the toolchain's libraries, and check that everything resolves."""
+    toolchain = box.toolchain
+    runtime = stage / "runtime"
+    runtime.mkdir()
+    inside = f"{box.folder}/{stage.relative_to(box.work)}"
+    linked = [
+        f"{inside}/bin/{path.name}" for path in sorted((stage / "bin").iterdir()) if path.is_file() and elf.is_elf(path)
+    ]
+    folders = _library_folders(toolchain)
+
+    links = {name: path for name, path in libraries(box, linked, folders).items() if os.path.dirname(path) in folders}
+    if toolchain.private:
+        # ROCm also opens libraries and kernels at run time, beside the name that it was loaded by.
+        extra = (
+            path
+            for pattern in ("lib*.so*", "rocblas", "hipblaslt", "rocm_sysdeps", "llvm")
+            for path in toolchain.in_rocm(pattern)
+        )
+        links = {path.name: toolchain.inside(path) for path in extra} | links
+        if toolchain.on_host(packed := f"{toolchain.rocm}/.kpack").is_dir():
+            (stage / ".kpack").symlink_to(packed)
+    for name, target in links.items():
+        (runtime / name).symlink_to(target)
+
+    for name, path in libraries(box, linked).items():
+        if path == "not found":
+            raise WorkError(
+                f"the build needs {name}, which is neither in it nor in its toolchain", "install that library"
+            )
+        ours = Path(os.path.normpath(path)).is_relative_to(inside)
+        shared = any(Path(path).is_relative_to(folder) for folder in _SYSTEM_FOLDERS)
+        if not ours and (
+            not shared or name.startswith(("libggml", "libllama")) or (toolchain.private and ROCM_LIBRARY.match(name))
+        ):
+            fix = "install that library in the toolchain, or take its folder out of /etc/ld.so.conf.d"
+            raise WorkError(f"the build would load {path}, which is not part of it or of {toolchain.label}", fix)
+
+
+def describe(work: Path, stage: Path) -> tuple[Output, ...]:
+    commands = work / "compile_commands.json"
+    units = msgspec.json.decode(commands.read_bytes(), type=list[_Unit]) if commands.exists() else []
+    folder = _cmake_folder(work)
+    sources = {
+        elf.cuid(unit.output.removeprefix(folder)): os.path.normpath(unit.file.removeprefix(folder)).removeprefix(
+            f"{cmake.SOURCE}/"
+        )
+        for unit in units
+    }
+    outputs = []
+    for path in (*files.walk(stage / "bin"), *files.walk(stage / "licenses")):
+        code, sections = (elf.gpu_code(path), elf.sections(path)) if elf.is_elf(path) else ([], {})
+        objects = tuple(CodeObject(sources.get(item.cuid, item.cuid), item.gfx, item.sha256) for item in code)
+        gfx = tuple(sorted({item.gfx for item in code}))
+        outputs.append(
+            msgspec.structs.replace(manifest.describe(stage, path), sections=sections, gfx=gfx, code_objects=objects)
+        )
+    return tuple(outputs)
+
+
+def _cmake_folder(work: Path) -> str:
+    found = re.search(r"(?m)^CMAKE_CACHEFILE_DIR:INTERNAL=(.*)$", os.fsdecode((work / "CMakeCache.txt").read_bytes()))
+    return f"{found[1]}/" if found else ""
+
+
+def _holds(stage: Path, sign: bytes) -> bool:
+    for path in sorted(filter(elf.is_elf, files.walk(stage / "bin")), key=lambda path: path.stat().st_size):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            for start in range(0, len(content), 1 << 24):
+                if content.find(sign, start, start + (1 << 24) + len(sign)) >= 0:
+                    return True
+                content.madvise(mmap.MADV_DONTNEED)
+    return False
+
+
+def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
+    commit = plan.cmake["LLAMA_BUILD_COMMIT"]
+    binary = next((name for name in ("llama-server", "llama-cli", "llama-perplexity") if name in plan.binaries), None)
+    if binary is None:  # the others have no --version
+        return
+    if cpu.lacking(plan.cpu):
+        home.report.warn("this CPU cannot run the build, so --version was not tried")
+        said = commit if _holds(stage, commit.encode()) else ""
+    else:
+        result = box.run([f"{box.folder}/{STAGE}/bin/{binary}", "--version"])
+        said = process.text(result.stdout + result.stderr)
+        if result.returncode:
+            raise TreeError(f"{binary} does not start: {process.complaint(result)}", failures.advice(result.stderr))
+    if commit[:7] not in said:
+        raise TreeError(
+            f"{binary} --version does not name commit {commit}: {said.strip()}",
+            "the tree must honour LLAMA_BUILD_COMMIT",
+        )
+
+
+def check(home: Home, box: Sandbox, plan: Plan, stage: Path, outputs: tuple[Output, ...]) -> None:
+    for binary in plan.binaries:
+        if not (stage / "bin" / binary.removesuffix("-app")).is_file():
+            raise TreeError(f"the target {binary} made no program of that name", "list programs in `binaries:`")
+    for backend in plan.backends:
+        if backend in _BACKEND_SIGNS and not _holds(stage, _BACKEND_SIGNS[backend]):
+            raise TreeError(f"the binaries have no {backend} backend", "a patch or an option turned it off")
+    with_code = [output for output in outputs if output.gfx]
+    for target in plan.gfx:
+        if not with_code or any(target not in output.gfx for output in with_code):
+            raise TreeError(f"the binaries have no GPU code for {target}", "a patch or an option overrides the targets")
+    if plan.ui.digest:
+        assets = webui.folder(home, plan.ui.digest)
+        longest = max((str(path.relative_to(assets)) for path in files.walk(assets)), key=len)
+        if not _holds(stage, longest.encode()):
+            raise TreeError("the server did not take the web page", "build without it: --set ui=none")
+    _check_version(box, plan, stage, home)

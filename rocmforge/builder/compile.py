@@ -1,0 +1,160 @@
+"""Runs CMake and Ninja for a Plan in a folder, and checks the result."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from rocmforge import files, manifest, process, templates
+from rocmforge.builder import check_configure, check_outputs, cmake, jobs
+from rocmforge.builder.local import Effort
+from rocmforge.builder.resolve import Resolved
+from rocmforge.cache import service, shared
+from rocmforge.cache.inputs import Site
+from rocmforge.errors import TreeError, WorkError
+from rocmforge.home import Home
+from rocmforge.progress import Step
+from rocmforge.project import layout, webui
+from rocmforge.source import tree
+from rocmforge.source.gitstore import GitStore
+from rocmforge.store.builds import Local
+from rocmforge.toolchain import failures
+from rocmforge.toolchain.sandbox import Sandbox
+
+SPARE_JOBS = 2
+SPARE_SHARED_JOBS = 8  # these wait on the network too
+SPACE = 1 << 30  # for each gfx target, and once for the rest
+# Some versions of the shader generator print these and exit with 0.
+_SILENT_FAILURE = re.compile(r"Error executing command for|^cannot compile \S+")
+
+
+def _failure(what: str, log: Path) -> WorkError:
+    with log.open("rb") as file:
+        known, error = failures.scan(file)
+    cause = min(failures.causes(known), key=lambda finding: not finding.is_machines, default=None)
+    shown = min(filter(None, (error, cause)), key=lambda finding: finding.line, default=None)
+    kind = WorkError if cause and cause.is_machines else TreeError
+    if shown is None:
+        return kind(f"{what} failed, and printed no error", where=str(log))
+    return kind(f"{what} failed\n{shown.text}", cause.advice if cause else None, f"{log}:{shown.line}")
+
+
+def _run(what: str, box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes]) -> Iterator[str]:
+    log.write(f"$ {shlex.join(argv)}\n".encode(errors="replace"))
+    try:
+        command, variables = box.command(argv, env)
+        for line in process.stream(command, log, cwd=box.work, env=variables):
+            if _SILENT_FAILURE.search(line):
+                raise _failure(what, Path(log.name))
+            yield line
+    except subprocess.CalledProcessError as error:
+        raise _failure(what, Path(log.name)) from error
+
+
+def _ninja(box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes], step: Step) -> None:
+    for line in _run("the build", box, argv, env, log):
+        if counts := re.match(r"\[(\d+)/(\d+)\] ", line):
+            step.advance(int(counts[1]), int(counts[2]))
+
+
+def write_source(home: Home, resolved: Resolved, source: Path, index: Path | None = None) -> None:
+    """The patched tree, with the web page where CMake looks for a prebuilt one."""
+    store = GitStore(home)
+    plan = resolved.plan
+    patched = tree.apply(store, plan.source.commit, resolved.changes)
+    if patched.tree != plan.tree:
+        raise WorkError(f"the patches give tree {patched.tree}, not {plan.tree}")
+    tree.export(store, plan.tree, source, resolved.repo, resolved.mirrors, index=index)
+    if plan.ui.digest:
+        dist = source / f"{layout.of(store, patched).page_app}/dist"
+        files.remove_tree(dist)
+        shutil.copytree(webui.folder(home, plan.ui.digest), dist)
+
+
+def run(home: Home, resolved: Resolved, work: Path, effort: Effort, *, keep: bool = False) -> Path:
+    """Build the sources in `work`, and give the folder in it that holds the finished build."""
+    plan, toolchain, report = resolved.plan, resolved.toolchain, home.report
+    began = time.time()
+    files.need_space(work, SPACE * (1 + len(plan.gfx)), "the build")
+    box = cmake.sandbox(toolchain, work, isolated=resolved.isolated)
+    call = cmake.call(plan.cmake, box)
+    count, cache = effort.jobs or jobs.fitting(plan.backends), effort.cache
+    remote = shared.of(home) if cache and effort.shared else None
+    log_path = home.new_log(resolved.name)
+    with ExitStack() as stack:
+        log = stack.enter_context(log_path.open("wb"))
+        launcher = stack.enter_context(
+            service.serving(
+                home, Site(work, box.folder, toolchain.root, plan.toolchain.digest), count, remote, effort.claim
+            )
+        )
+        with report.step("configure"):
+            hooks = launcher.cmake_options(toolchain.which("glslc") if "vulkan" in plan.backends else None)
+            output = "".join(_run("CMake", box, call.configure + hooks, call.env, log))
+            listing = process.text(box.run([*call.ninja, "-t", "targets", "all"]).stdout)
+            check_configure.check(resolved, work, output, set(re.findall(r"(?m)^(\S+): phony$", listing)), report)
+        with report.step(f"compile with {count} jobs") as step:
+            launcher.enabled = cache
+            # The launcher keeps the compilers to `count`. The spare ones wait, or are answered from the cache.
+            width = count + (SPARE_SHARED_JOBS if remote else SPARE_JOBS)
+            _ninja(box, [*call.ninja, f"-j{width}", "--", *plan.binaries], call.env | launcher.env, log, step)
+    if cache:
+        report.note(launcher.summary() + (f"; {remote.summary()}" if remote else ""))
+
+    with report.step("check the result"):
+        stage = check_outputs.gather(
+            work, GitStore(home).git.names("ls-tree", "-r", "--name-only", plan.tree), keep=keep
+        )
+        box = replace(box, writable=False)  # what is checked must not change
+        check_outputs.link_runtime(box, stage)
+        outputs = check_outputs.describe(work, stage)
+        check_outputs.check(home, box, plan, stage, outputs)
+    observed = {
+        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "seconds": round(time.time() - began, 1),
+        "jobs": count,
+        "cache": launcher.figures() if cache else None,
+    }
+    made = manifest.Manifest(manifest.FORMAT, plan.id, resolved.name, plan, outputs, observed)
+    (stage / manifest.LOCATION).write_bytes(files.pretty_json(made))
+    add_local_files(home, resolved, stage)
+    shutil.move(log_path, stage / "build.log")
+    return stage
+
+
+def add_local_files(home: Home, resolved: Resolved, stage: Path) -> None:
+    Local(msgspec.to_builtins(resolved.toolchain), resolved.env).write(stage)
+    (stage / "build.sh").write_text(script(home, resolved))
+    (stage / "build.sh").chmod(0o755)
+
+
+def script(home: Home, resolved: Resolved) -> str:
+    """The build as a shell script, with the plain compiler, for a folder that the reader names."""
+    marker = "/@WORK@"
+    plan = resolved.plan
+    box = cmake.sandbox(resolved.toolchain, Path(marker))
+    call = cmake.call(plan.cmake, box)
+
+    def words(argv: list[str]) -> list[str]:
+        return ['"$work"'.join(part and shlex.quote(part) for part in word.split(marker)) or "''" for word in argv]
+
+    store = GitStore(home)
+    return templates.render(
+        "build.sh",
+        plan=plan,
+        git=store.path,
+        page=plan.ui.digest and webui.folder(home, plan.ui.digest),
+        app=layout.of(store, tree.apply(store, plan.source.commit, resolved.changes)).page_app,
+        env=words([f"{name}={value}" for name, value in call.env.items()]),
+        prefix=words(box.prefix()),
+        configure=words(call.configure),
+        ninja=words(call.ninja),
+    )

@@ -1,0 +1,78 @@
+"""The first stage of resolving. It is offline, and is what `--dry-run` prints."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from rocmforge.builder import cmake, cpu
+from rocmforge.home import Home, knowledge
+from rocmforge.recipe import load, values
+from rocmforge.recipe.check_settings import COMMON_BINARIES
+from rocmforge.recipe.model import Recipe
+from rocmforge.toolchain import catalog, gpus, needs
+from rocmforge.toolchain.base import Toolchain
+
+
+@dataclass(frozen=True)
+class Draft:
+    recipe: Recipe
+    targets: gpus.Targets
+    choice: catalog.Choice
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return self.choice.toolchain
+
+    @property
+    def options(self) -> dict[str, str]:
+        rccl = self.recipe.rccl == "on" or (self.recipe.rccl == "auto" and self.choice.rccl)
+        return cmake.options(self.recipe, self.toolchain, self.targets.gfx, cpu.features(self.recipe.cpu), rccl)
+
+    @property
+    def binaries(self) -> tuple[str, ...]:
+        return self.recipe.checks.with_binaries(self.recipe.binaries or COMMON_BINARIES)
+
+    @property
+    def wants_page(self) -> bool:
+        return self.recipe.ui != "none" and bool({"llama-server", "llama-app"} & set(self.binaries))
+
+    def preview(self, home: Home) -> cmake.Call:
+        """The CMake call, as far as it can be known without fetching."""
+        options = self.options | cmake.stamp(self.recipe.commit, self.recipe.build or 0)
+        return cmake.call(options, cmake.sandbox(self.toolchain, home.data / "work/0"))
+
+
+def needs_of(options: dict[str, str]) -> list[str]:
+    """What a toolchain must have for these options, as keys of data/needs.yaml."""
+    by_option = {
+        "GGML_HIP": ["hip", "hip-lang", "hipblas", "rocblas"],
+        "GGML_HIP_RCCL": ["rccl"],
+        "GGML_HIP_ROCWMMA_FATTN": ["rocwmma"],
+        "GGML_VULKAN": ["glslc", "vulkan", "spirv"],
+        "GGML_OPENMP": ["openmp"],
+        "LLAMA_OPENSSL": ["openssl"],
+    }
+    return ["compiler", *(need for name, items in by_option.items() if cmake.is_on(options, name) for need in items)]
+
+
+def enabled_features(options: dict[str, str]) -> tuple[str, ...]:
+    return tuple(name for name in knowledge("cpu")["features"] if cmake.is_on(options, f"GGML_{name}"))
+
+
+def make(
+    home: Home, recipe: Recipe, *, gfx: str | None = None, rocm: str | None = None, toolchain: str | None = None
+) -> Draft:
+    load.check_owned(recipe)
+    targets = gpus.choose(recipe, gfx)
+    recipe = recipe.given(targets.gfx)
+    if (rccl := recipe.cmake.get("GGML_HIP_RCCL")) is not None:
+        recipe = msgspec.structs.replace(recipe, rccl="on" if values.as_switch(rccl) else "off")
+    draft = Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))
+    if draft.toolchain.name == "system" and not (toolchain or recipe.toolchain):
+        wanted = needs_of(draft.options)
+        if needs.missing(home, draft.choice, wanted):  # a root that is here already may have it all
+            roots = (catalog.Choice(found) for found in catalog.offered(home) if found.root)
+            return replace(
+                draft, choice=next((root for root in roots if not needs.missing(home, root, wanted)), draft.choice)
+            )
+    return draft

@@ -1,0 +1,57 @@
+"""explain and doctor."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING
+
+import click
+
+from rocmforge.cli import options, output
+
+if TYPE_CHECKING:
+    from rocmforge.toolchain.failures import Finding
+
+
+def _lines(findings: Sequence["Finding"]) -> list[str]:
+    lines = []
+    for finding in findings:
+        quoted = [f"  line {finding.line}: " + finding.text.replace("\n", "\n    ")] if finding.line else []
+        lines += [f"{finding.id}: {finding.cause}", *quoted, f"  fix: {finding.fix}"]
+    return lines or ["found nothing wrong"]
+
+
+@click.command()
+@click.argument("log", type=click.File("rb"))
+@output.json_option
+def explain(log: IO[bytes], as_json: bool) -> None:
+    """Give the cause and the fix for the failure in any build or run LOG. `-` reads standard input."""
+    from rocmforge.toolchain import failures
+
+    findings = failures.read(log)
+    output.result(as_json, {"findings": findings}, "\n".join(_lines(findings)))
+
+
+@click.command()
+@click.argument("what", metavar="[BUILD]", required=False)
+@click.option("--report", is_flag=True, help="Print Markdown for a bug report, with nothing private in it.")
+@output.json_option
+def doctor(what: str | None, report: bool, as_json: bool) -> None:
+    """Check this machine's GPUs, ROCm, variables, disk and memory, and whether BUILD can run on it."""
+    from rocmforge import templates
+    from rocmforge.diagnose.doctor import Doctor, public
+
+    home = output.home()
+    build = options.find(home, what) if what else None
+    examined = Doctor(home, build.variables if build else os.environ, build)
+    findings, facts = examined.findings(), examined.facts()
+    if report:
+        findings = [public(finding) for finding in findings]
+        text = templates.render("doctor.md", facts=facts, findings=findings).rstrip("\n")
+        return output.result(as_json, {"findings": findings, "facts": facts}, text)
+    lines = [*(f"{name:<12}{value}" for name, value in facts.items()), "", *_lines(findings)]
+    output.result(as_json, {"findings": findings, "facts": facts}, "\n".join(lines))
+    sys.exit(bool(findings))
+
+
+COMMANDS = (explain, doctor)

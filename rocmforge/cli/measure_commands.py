@@ -1,0 +1,130 @@
+"""test, bench and compare."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rocmforge.cli import options, output
+
+if TYPE_CHECKING:
+    from rocmforge.home import Home
+    from rocmforge.measure.results import Result
+
+_shown = options.together(
+    click.option(
+        "--format", "form", type=click.Choice(["table", "markdown", "csv"]), default="table", show_default=True
+    ),
+    click.option("--plot", "plots", type=Path, multiple=True, help="Also draw speed against depth, as .png or .svg."),
+    output.json_option,
+)
+
+
+def _show(
+    home: "Home", measured: Sequence["Result"], form: str, plots: Sequence[Path], as_json: bool, **more: object
+) -> None:
+    import msgspec
+
+    from rocmforge.measure import compare, plot, render
+
+    comparison = compare.compare(measured)
+    comparison.notes += compare.build_notes(home, measured)
+    if as_json:
+        output.emit(msgspec.structs.asdict(comparison) | more)
+    elif form == "markdown":
+        output.result(False, None, render.markdown(comparison).rstrip("\n"))
+    elif form == "csv":
+        output.result(False, None, render.spreadsheet(comparison).rstrip("\n"))
+    else:
+        header, *rows = render.cells(comparison)
+        output.table(False, None, header, rows)
+    for note in comparison.notes if form != "markdown" and not as_json else ():
+        output.say("note:", note, "yellow")
+    for path in plots:
+        plot.draw(comparison, path)
+
+
+@click.command()
+@click.argument("what", metavar="BUILD")
+@options.checking
+@options.workload
+@click.option("--strict", is_flag=True, help="Exit with 1 if a check could not run.")
+@output.json_option
+def test(what: str, strict: bool, as_json: bool, **given: str | None) -> None:
+    """Check that BUILD starts, uses the GPU, and computes what a baseline does."""
+    from rocmforge.measure import checks
+    from rocmforge.store.builds import Store
+    from rocmforge.workflows import executor
+
+    home = output.home()
+    with executor.opened(home) as here:
+        build = options.find(home, what)
+        wanted = checks.usual(options.checks(checks.of(home, build), given), build)
+        report = here.test(build, wanted, checks.baseline(home, wanted, Store(home).before(build)))
+    summary = {"id": report.id, "status": report.status, "checks": report.checks}
+    rows = ((check.name, check.status, check.detail) for check in report.checks)
+    output.table(as_json, summary, ("check", "result", "detail"), rows)
+    sys.exit(any(check.status == "failed" for check in report.checks) or (strict and report.status != "passed"))
+
+
+@click.command()
+@click.argument("builds", metavar="BUILD...", nargs=-1, required=True)
+@options.workload
+@click.option("--tool", type=click.Choice(["llama-bench", "llama-benchy"]), default="llama-bench", show_default=True)
+@click.option(
+    "--kv", metavar="LIST", default="", help="KV cache types, as in f16,bf16,q8_0/q4_0. Default: the recipe's."
+)
+@click.option("--split-mode", metavar="LIST", default="", help="none, layer, row or tensor.")
+@click.option("--gpus", metavar="LIST", default="", help="How many GPUs to use, as in 1,2.")
+@click.option("--tokenizer", metavar="NAME", help="For llama-benchy: the model's name on Hugging Face, or a folder.")
+@click.option("--book-url", metavar="URL", help="For llama-benchy: the text that prompts are cut from.")
+@click.option("--even-if-busy", is_flag=True, help="Measure while something else uses the GPU.")
+@_shown
+def bench(
+    builds: tuple[str, ...],
+    tool: str,
+    kv: str,
+    split_mode: str,
+    gpus: str,
+    tokenizer: str | None,
+    book_url: str | None,
+    even_if_busy: bool,
+    form: str,
+    plots: tuple[Path, ...],
+    as_json: bool,
+    **given: str | None,
+) -> None:
+    """Measure builds in turns, store the results, and compare them with the first."""
+    from rocmforge.measure import checks
+    from rocmforge.measure.bench import Method
+    from rocmforge.recipe import values
+    from rocmforge.workflows import executor
+
+    modes = tuple(
+        values.choice(word, ("none", "layer", "row", "tensor"), "split mode", "--split-mode")
+        for word in values.words(split_mode)
+    )
+    counts = tuple(values.whole(word, 1, 64, "--gpus") for word in values.words(gpus))
+    method = Method(tool, values.words(kv.lower()), modes, counts, tokenizer, book_url, even_if_busy)
+    home = output.home()
+    with executor.opened(home) as here:
+        found = [options.find(home, what) for what in builds]
+        measured = here.bench(found, builds, options.checks(checks.of(home, found[0]), given), method)
+    home.report.note(f"stored as run {measured[0].run}")
+    _show(home, measured, form, plots, as_json, run=measured[0].run, results=measured)
+
+
+@click.command()
+@click.argument("sources", metavar="RESULT...", nargs=-1, required=True)
+@_shown
+def compare(sources: tuple[str, ...], form: str, plots: tuple[Path, ...], as_json: bool) -> None:
+    """Compare results with the first. Each is a build, a run, `-`, or a file of llama-bench or llama-benchy."""
+    from rocmforge.measure import sources as results
+
+    home = output.home()
+    _show(home, results.gather(home, sources), form, plots, as_json)
+
+
+COMMANDS = (test, bench, compare)

@@ -1,0 +1,98 @@
+"""recipes, check, new and schema."""
+
+from typing import Any
+
+import click
+
+from rocmforge.cli import options, output
+from rocmforge.errors import InputError
+
+
+@click.command()
+@output.json_option
+def recipes(as_json: bool) -> None:
+    """List the recipes that can be built by name."""
+    from rocmforge.recipe import load, lookup
+
+    home = output.home()
+    items: list[dict[str, Any]] = []
+    for name, path in lookup.available(home, "recipes").items():
+        try:
+            recipe = load.load(home, path)
+            about = {"description": recipe.description, "backends": recipe.backends, "built_with": recipe.built_with}
+        except InputError as error:
+            about = {"description": f"broken: {error.message}", "backends": (), "built_with": ()}
+        items.append({"name": name, "path": path, "shipped": lookup.is_shipped(path), **about})
+    rows = (
+        (
+            item["name"],
+            "shipped" if item["shipped"] else item["path"],
+            ", ".join(item["built_with"]) or "never",
+            item["description"],
+        )
+        for item in items
+    )
+    output.table(as_json, items, ("name", "from", "built with ROCm", "description"), rows)
+
+
+@click.command()
+@click.argument("names", metavar="[RECIPE]...", nargs=-1)
+@click.option("--fetch", is_flag=True, help="Also fetch the sources, apply the patches and check `tree`.")
+@output.json_option
+def check(names: tuple[str, ...], fetch: bool, as_json: bool) -> None:
+    """Check recipes and their local patches, without the network. Default: all."""
+    from rocmforge.recipe import load, lookup
+    from rocmforge.source import patchstore, tree
+    from rocmforge.source.gitstore import GitStore
+
+    home = output.home()
+    items = []
+    for name in names or lookup.available(home, "recipes"):
+        recipe = load.load(home, name)
+        patchstore.check_local(GitStore(home), recipe)
+        load.check_owned(recipe)
+        patched = tree.prepare(GitStore(home), recipe) if fetch else None
+        items.append({"name": recipe.name, "path": recipe.path, "tree": patched and patched.tree})
+    output.result(as_json, items, "\n".join(f"ok {item['path']}" for item in items))
+
+
+@click.command()
+@click.argument("name")
+@click.option("--extends", default="upstream", show_default=True, help="The recipe to start from.")
+@click.option("--repo", metavar="URL", help="Build this repo instead, pinned at --at or its newest commit.")
+@click.option("--at", metavar="REF", help="Pin this branch, tag or commit.")
+@click.option("--from-cmake", "pasted", metavar="COMMAND|FILE|-", help="Take the options from a CMake command.")
+@click.option("--from-manifest", "built", metavar="BUILD", help="Take everything from a manifest or a bundle.")
+@output.json_option
+def new(
+    name: str, extends: str, repo: str | None, at: str | None, pasted: str | None, built: str | None, as_json: bool
+) -> None:
+    """Write ./recipes/NAME.yaml. NAME may also be a path."""
+    from rocmforge.recipe import from_cmake
+    from rocmforge.source import create
+
+    home = output.home()
+    imported = from_cmake.parse(from_cmake.text_of(pasted)) if pasted is not None else from_cmake.Imported()
+    if built:
+        from rocmforge.share import remake
+
+        path = remake.write_recipe(home, options.manifest_of(home, built), name)
+    else:
+        path = create.new(home, name, extends, repo, at, imported.keys)
+    for setting, reason in imported.dropped.items():
+        home.report.note(f"dropped {setting}: {reason}")
+    output.result(as_json, {"name": path.stem, "path": path, "dropped": imported.dropped}, path)
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["recipe", "stack", "manifest"]), default="recipe")
+def schema(kind: str) -> None:
+    """Print the JSON Schema of a kind of file."""
+    from rocmforge import manifest
+    from rocmforge.recipe import schema
+
+    keys = schema.RecipeKeys if kind == "recipe" else schema.StackKeys
+    output.emit(manifest.json_schema() if kind == "manifest" else schema.json_schema(keys))
+
+
+COMMANDS = (recipes, check, new, schema)

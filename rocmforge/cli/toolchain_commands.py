@@ -1,0 +1,98 @@
+"""toolchain list, add, install, remove and run."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from rocmforge.cli import options, output
+
+if TYPE_CHECKING:
+    from rocmforge.toolchain.base import Toolchain
+
+
+def _summary(found: "Toolchain") -> dict[str, object]:
+    from rocmforge.recipe import gfx
+
+    return {
+        "name": found.name,
+        "kind": found.kind,
+        "version": found.version,
+        "path": found.root or found.rocm or found.cxx,
+        "gfx": gfx.ordered(found.kernels()),
+        "rccl": found.has_package("rccl"),
+        "vulkan": bool(found.which("glslc")),
+    }
+
+
+@click.group()
+def toolchain() -> None:
+    """Find, install and enter toolchains."""
+
+
+@toolchain.command("list")
+@output.json_option
+def list_toolchains(as_json: bool) -> None:
+    """List the toolchains on this machine."""
+    from rocmforge.toolchain import catalog
+
+    system = catalog.system()
+    items = [_summary(found) for found in (*catalog.found(output.home()), system) if found.on_host(found.cxx).exists()]
+    columns = ("name", "kind", "version", "rccl", "vulkan", "path")
+    rows = (["yes" if item[key] is True else item[key] or "-" for key in columns] for item in items)
+    output.table(as_json, items, columns, rows)
+
+
+@toolchain.command()
+@click.argument("what", metavar="PATH_OR_IMAGE")
+@click.option("--name", help="Default: the folder's name, or image-DIGEST.")
+@output.json_option
+def add(what: str, name: str | None, as_json: bool) -> None:
+    """Make the ROCm in a folder, or in an image NAME@sha256:DIGEST, known to --rocm and --toolchain."""
+    from rocmforge.toolchain import manage
+
+    added = manage.add(output.home(), what, name)
+    output.result(as_json, _summary(added), added.label)
+
+
+@toolchain.command()
+@click.argument("what", metavar="NAME_OR_VERSION")
+@click.option("--gfx", metavar="LIST", help="The targets that AMD's archive must serve. Default: the GPUs found.")
+@click.option("--refresh", is_flag=True, help="Make a new Debian root if its packages have moved on.")
+@output.json_option
+def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
+    """Install `debian`, or AMD's archive of a ROCm version."""
+    from rocmforge.toolchain import catalog, manage, needs
+
+    home = output.home(working=True)
+    choice = catalog.by_name_or_version(home, what, gfx, fresh=refresh)
+    needs.require(home, choice, ())
+    installed = manage.install(home, choice)
+    output.result(as_json, _summary(installed), installed.root or installed.rocm or installed.cxx)
+
+
+@toolchain.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Delete a downloaded toolchain, or forget an added one."""
+    from rocmforge.toolchain import manage
+
+    home = output.home()
+    manage.remove(home, name)
+    home.report.note(f"removed {name}")
+
+
+@toolchain.command(context_settings={"allow_interspersed_args": False})
+@click.argument("what", metavar="NAME_OR_VERSION")
+@click.argument("command", metavar="-- PROGRAM [ARGS]...", nargs=-1, type=click.UNPROCESSED)
+def run(what: str, command: tuple[str, ...]) -> None:
+    """Run a program with a toolchain's compilers first on the PATH."""
+    from rocmforge.runtime import launch
+    from rocmforge.toolchain import catalog
+
+    home = output.home()
+    sys.exit(launch.in_toolchain(home, catalog.present(home, what), options.command_line(command), os.environ))
+
+
+COMMANDS = (toolchain,)

@@ -1,0 +1,65 @@
+"""use, rollback and gc."""
+
+import shlex
+from typing import TYPE_CHECKING
+
+import click
+
+from rocmforge.cli import options, output
+from rocmforge.errors import InputError
+
+if TYPE_CHECKING:
+    from rocmforge.home import Home
+    from rocmforge.runtime.use import InUse
+
+
+def _show(home: "Home", now: "InUse", as_json: bool) -> None:
+    from rocmforge.runtime.use import shadowed
+
+    home.report.note(f"using {now.id[:12]}: {', '.join(now.commands)}")
+    if problem := shadowed(now):
+        home.report.warn(f'{problem}; add to your shell\'s profile: export PATH={shlex.quote(str(now.path))}:"$PATH"')
+    output.result(as_json, now, now.path)
+
+
+@click.command()
+@click.argument("what", metavar="BUILD")
+@click.option("--follow", is_flag=True, help="BUILD is a recipe's name: also use each build that `nightly` promotes.")
+@output.json_option
+def use(what: str, follow: bool, as_json: bool) -> None:
+    """Put BUILD's binaries on the PATH. What is running goes on."""
+    from rocmforge.runtime import use
+    from rocmforge.store.builds import Store
+
+    home = output.home(working=True)
+    build = options.find(home, what)
+    if follow and not Store(home).named(what):
+        raise InputError(f"{what} is not a recipe's name", "name one, or leave out --follow")
+    _show(home, use.use(home, build, what if follow else None), as_json)
+
+
+@click.command()
+@output.json_option
+def rollback(as_json: bool) -> None:
+    """Undo the last `use`."""
+    from rocmforge.runtime import use
+
+    home = output.home(working=True)
+    _show(home, use.rollback(home), as_json)
+
+
+@click.command()
+@click.option("--keep", metavar="N", type=click.IntRange(0), default=0, help="Also keep the N newest builds.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@output.json_option
+def gc(keep: int, dry_run: bool, as_json: bool) -> None:
+    """Delete the builds and downloaded toolchains that nothing needs."""
+    from rocmforge.workflows import gc
+
+    done = gc.collect(output.home(), newest=keep, dry_run=dry_run)
+    verb = "would remove" if dry_run else "removed"
+    lines = [f"{verb} {name}" for name in (*(id[:12] for id in done.builds), *done.toolchains)]
+    output.result(as_json, done, "\n".join([*lines, f"{done.bytes / 2**20:.0f} MiB in all"]))
+
+
+COMMANDS = (use, rollback, gc)

@@ -1,1 +1,0 @@
-"""Builds many variants to learn from them: bisect, ablate and matrix."""

@@ -1,1 +1,0 @@
-"""Where builds, checks and benchmarks run: here, or on Dask workers."""

@@ -1,0 +1,1 @@
+"""Editing, merging and rebasing patch stacks, and checkouts of them."""

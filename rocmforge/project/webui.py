@@ -1,0 +1,119 @@
+"""The server's web page: made once for each state of its sources, and kept by content."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from rocmforge import files, process
+from rocmforge.errors import TreeError, WorkError
+from rocmforge.home import Home
+from rocmforge.plan import Page, public_url
+from rocmforge.project.layout import Layout
+from rocmforge.recipe.schema import PageKeys
+from rocmforge.source import tree as trees
+from rocmforge.source.gitstore import GitStore
+from rocmforge.store.builds import Store
+from rocmforge.toolchain import needs, sandbox
+from rocmforge.toolchain.base import Toolchain
+
+# What npm needs of the user's environment to reach their registry.
+_NETWORK = re.compile(r"(?i)npm_config_\w+|(https?|no|all)_proxy")
+# SvelteKit names a page's version after the time, and Svelte names styles after their absolute path if
+# they are outside the current folder. This gives them a version and paths that follow from the sources.
+_STEADY = """Date.now = () => %d;
+const cwd = process.cwd;
+process.cwd = () => (/svelte.(src.)?compiler/.test(new Error().stack.split("\\n")[2]) ? __dirname : cwd());
+"""
+
+
+def folder(home: Home, digest: str) -> Path:
+    return home.data / "pages" / digest
+
+
+def keep(home: Home, made: Path) -> str:
+    """Move a page into the home, under the hash of its files."""
+    if not (made / "index.html").is_file():
+        raise TreeError("the web page has no index.html", "build without it: --set ui=none")
+    digest = files.digest([(str(path.relative_to(made)), files.file_sha256(path)) for path in files.walk(made)])
+    with home.lock("pages", "storing a web page"):
+        if not folder(home, digest).exists():
+            with files.draft_folder(folder(home, digest)) as draft:
+                shutil.copytree(made, draft, dirs_exist_ok=True)
+                os.sync()
+    return digest
+
+
+def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isolated: bool) -> Path:
+    assert layout.page_app and layout.page_scope and layout.page_tree
+    trees.export(store, layout.page_tree, work / layout.page_scope)
+    npm = needs.npm(toolchain)
+    assert npm
+    # The user's Node.js may be in their home folder, which an isolated build does not see.
+    node = {} if toolchain.root else {"node": Path(npm).parents[1]}
+    box = sandbox.Sandbox(
+        toolchain, work, {name: path for name, path in node.items() if not Path.home().is_relative_to(path)}, isolated
+    )
+    (work / "steady.cjs").write_text(_STEADY % int(layout.page_tree[:10], 16))
+    if (settings := Path.home() / ".npmrc").is_file():
+        shutil.copyfile(settings, work / ".npmrc")
+    env = box.env | {"PATH": f"{os.path.dirname(npm)}:/usr/bin:/bin", "npm_config_update_notifier": "false"}
+    online = env | {key: value for key, value in os.environ.items() if _NETWORK.fullmatch(key)}
+    online["NODE_EXTRA_CA_CERTS"] = (
+        sandbox.CERTIFICATES if toolchain.root else os.environ.get("NODE_EXTRA_CA_CERTS", "")
+    )
+    offline = env | {
+        "npm_config_node_options": f'--max-old-space-size=6144 --require "{box.folder}/steady.cjs"',
+        "LLAMA_BUILD_NUMBER": layout.page_tree[:9],
+    }
+    run = ["env", "-C", f"{box.folder}/{layout.page_app}", npm]
+    log = store.home.new_log("page")
+    try:
+        with log.open("wb") as file:
+            for argv, variables in (
+                box.command([*run, "ci", "--ignore-scripts", "--no-audit", "--no-fund"], online, network=True),
+                box.command([*run, "run", "build"], offline),
+            ):
+                for _ in process.stream(argv, file, env=variables):
+                    pass
+                (work / ".npmrc").unlink(missing_ok=True)  # it may hold a token, and the project's scripts come next
+    except subprocess.CalledProcessError as error:
+        said = [line for line in process.text(log.read_bytes()).splitlines() if "error" in line.lower()][:6]
+        fix = "check the network and Node.js's version, or build without the page: --set ui=none"
+        raise WorkError("\n".join(["npm could not build the web page", *said]), fix, str(log)) from error
+    log.unlink()
+    return files.contained(work / layout.page_app / "dist", work)
+
+
+def _unpacked(home: Home, keys: PageKeys, work: Path) -> Path:
+    from rocmforge import download
+
+    with download.fetched(home, keys.url, keys.sha256) as (archive, _):
+        download.unpack(archive, work)
+    return min(work.rglob("index.html"), key=lambda path: len(path.parts), default=work / "index.html").parent
+
+
+def known(home: Home, source: str | None, wanted: str | None = None) -> str | None:
+    """The digest of the wanted page, or else of the one made from this source, if it is here."""
+    digests = filter(None, (wanted, home.recall("page", source, str)))
+    return next((digest for digest in digests if folder(home, digest).exists()), None)
+
+
+def provide(
+    store: GitStore, ui: str | PageKeys, layout: Layout, toolchain: Toolchain, isolated: bool, wanted: str | None
+) -> Page:
+    home = store.home
+    archive = ui if isinstance(ui, PageKeys) else None
+    if not layout.page_app:
+        if archive:
+            raise WorkError("this tree takes no prebuilt web page", "remove `ui:` from the recipe")
+        return Page("in-tree")
+    source = archive.sha256 if archive else layout.page_tree
+    if not (digest := known(home, source, wanted)):
+        with home.lock(f"page-{source}", "making the web page"), Store(home).scratch() as work:
+            if not (digest := known(home, source)):
+                with home.report.step("make the web page"):
+                    made = _unpacked(home, archive, work) if archive else _npm(store, layout, toolchain, work, isolated)
+                    digest = home.keep("page", source, keep(home, made))
+    return Page("archive" if archive else "source", digest, source, public_url(archive.url) if archive else None)

@@ -1,0 +1,101 @@
+"""The one way to start a built binary."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rocmforge import process
+from rocmforge.errors import InputError, WorkError, suggest
+from rocmforge.home import Home
+from rocmforge.store.builds import Build
+from rocmforge.toolchain import base, gpus, sandbox
+from rocmforge.toolchain.base import Toolchain
+
+DEVICE_CHOICES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+_FOR_IMAGES = re.compile(r"(LLAMA|GGML|HIP|HSA|ROC\w*|[NR]CCL|CUDA|GPU|HF|OMP)_|HOME$")
+_FOREIGN = ("libamdhip64.so*", "librocblas.so*", "libhsa-runtime64.so*", "libggml*.so*")
+
+
+def is_foreign(folder: str) -> bool:
+    """Whether it holds a ROCm or a llama.cpp, which would be loaded in place of a build's own."""
+    return any(any(Path(folder).glob(name)) for name in _FOREIGN)
+
+
+def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, str]:
+    """The recipe's variables under the user's own, less what would mix in another ROCm or GPU."""
+    env = build.env | dict(inherited)
+    folders = env.pop("LD_LIBRARY_PATH", "").split(":")
+    if kept := [path for path in folders if path and not is_foreign(path)]:
+        env["LD_LIBRARY_PATH"] = ":".join(kept)
+    if build.local.extras:  # a runtime that came in a bundle
+        env["LD_LIBRARY_PATH"] = ":".join([f"{build.path}/runtime", *kept])
+    toolchain = base.of(build.local.toolchain)
+    if (build.path / "root").is_dir() or (toolchain and toolchain.kind == "debian"):
+        env.setdefault("SSL_CERT_FILE", sandbox.CERTIFICATES)
+    targets = build.manifest.plan.gfx
+    if not targets:
+        return env
+    for name in ("ROCM_PATH", "HIP_PATH"):
+        env.pop(name, None)
+        if toolchain and toolchain.private:
+            env[name] = toolchain.rocm or ""
+    present = gpus.targets(env)
+    usable = [str(index) for index, target in enumerate(present) if gpus.runs(target, targets)]
+    if len(usable) < len(present) and not any(name in env for name in DEVICE_CHOICES):
+        env["ROCR_VISIBLE_DEVICES"] = ",".join(usable) or "-1"
+        if not usable:
+            home.report.warn(f"this build is for {', '.join(targets)} and cannot use the {', '.join(present)} here")
+    return env
+
+
+def programs(build: Build) -> list[str]:
+    paths = (build.folder() / "bin").iterdir()
+    return sorted(path.name for path in paths if os.access(path, os.X_OK) and not re.search(r"\.so\b", path.name))
+
+
+def program(build: Build, name: str) -> str:
+    if name not in programs(build):
+        raise InputError(f"this build has no {name}", suggest(name, programs(build)))
+    return str(build.path / "bin" / name)
+
+
+def _prefix(toolchain: Toolchain | None, folder: Path, env: process.Env) -> list[str]:
+    if toolchain is None:
+        return sandbox.for_user(str(folder / "root")) if (folder / "root").is_dir() else []
+    if not toolchain.on_host(toolchain.rocm or "/").is_dir():
+        raise WorkError(f"{toolchain.label}, which this build runs on, is gone", "install it again, or rebuild")
+    if toolchain.image:
+        return sandbox.in_image_for_user(toolchain.image, [folder], filter(_FOR_IMAGES.match, env))
+    return sandbox.for_user(toolchain.root) if toolchain.root else []
+
+
+def command(build: Build, argv: Sequence[str], env: process.Env) -> list[str]:
+    """The command line that starts one of a build's binaries."""
+    return [*_prefix(base.of(build.local.toolchain), build.path, env), program(build, argv[0]), *argv[1:]]
+
+
+def enter(argv: Sequence[str], env: process.Env) -> int:
+    """Become a command. Behind a root's prefix, wait for it instead and give its status."""
+    if argv[0] == "bwrap":
+        return process.stand_in(argv, env)
+    process.become(argv, env)
+
+
+def run(home: Home, build: Build, argv: Sequence[str]) -> int:
+    with home.lease(build.path.name) as lease:
+        os.set_inheritable(lease, True)  # the binary holds it for as long as it runs
+        env = environment(home, build, os.environ)
+        return enter(command(build, argv, env), env)
+
+
+def in_toolchain(home: Home, toolchain: Toolchain, argv: Sequence[str], inherited: process.Env) -> int:
+    """Run any program with a toolchain's own first on the PATH."""
+    env = dict(inherited)
+    own = [f"{toolchain.rocm}/bin"] if toolchain.private else []
+    env["PATH"] = ":".join([*own, toolchain.path, *filter(None, [env.get("PATH")])])
+    if toolchain.private:
+        env |= dict.fromkeys(("ROCM_PATH", "HIP_PATH"), toolchain.rocm or "")
+    with home.lease(toolchain.name) as lease:
+        os.set_inheritable(lease, True)
+        return enter([*_prefix(toolchain, Path.cwd(), env), *argv], env)

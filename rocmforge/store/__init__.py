@@ -1,0 +1,1 @@
+"""Finished builds, and the names that point to them."""

@@ -1,1 +1,0 @@
-"""Keeping patch stacks alive: editing them, rebasing them, and rebuilding every night."""

@@ -1,0 +1,69 @@
+"""What a Dask worker runs, in a home of its own."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import distributed
+
+from rocmforge.builder.local import Effort
+from rocmforge.errors import WorkError
+from rocmforge.home import Home
+from rocmforge.plan import Plan
+from rocmforge.share import binary_cache, diff, remake
+from rocmforge.store.builds import Store
+from rocmforge.toolchain import gpus
+
+CLAIM_SECONDS = 600  # after which a file is compiled here too
+
+
+def _locks(timeout: float | None) -> Callable[[str], Any]:
+    """Locks that all workers share, for any thread of this job. A lost worker's run out."""
+    worker = distributed.get_worker()
+
+    @contextmanager
+    def held(name: str) -> Iterator[None]:
+        lock = distributed.Lock(f"rocmforge-{name}", scheduler_rpc=worker.scheduler, loop=worker.loop)
+        taken = lock.acquire(timeout=timeout)
+        try:
+            yield
+        finally:
+            if taken:
+                with suppress(RuntimeError):  # it ran out
+                    lock.release()
+
+    return held
+
+
+def devices() -> list[str]:
+    return gpus.present(os.environ)
+
+
+def build(plan: Plan, name: str, jobs: int | None) -> bytes:
+    home = Home.default()
+    with home.working():
+        resolved = remake.resolve_plan(home, plan, name)
+        if resolved.plan.id != plan.id:
+            first = [*diff.toolchains(plan.toolchain, resolved.plan.toolchain), *diff.inputs(plan, resolved.plan)][0]
+            cause = f"its {first.kind} {first.name} is {diff.shortened(first.b)}, not {diff.shortened(first.a)}"
+            raise WorkError(
+                f"a worker cannot make this build: {cause}",
+                "give all machines the same rocmforge, and a toolchain that it downloads",
+            )
+        return binary_cache.wrap(
+            home, binary_cache.obtain(home, resolved, Effort(jobs, claim=_locks(CLAIM_SECONDS))).build
+        )
+
+
+def measure(
+    work: Callable[..., Any], parcels: Sequence[tuple[str, bytes, dict[str, str]]], details: Sequence[object]
+) -> Any:
+    """Workers on one host share its GPUs, so they take turns."""
+    home = Home.default()
+    with home.working(), _locks(None)(f"gpu-{socket.gethostname()}"):
+        builds = [
+            (Store(home).get(id) or binary_cache.unwrap(home, data, id)).with_env(env) for id, data, env in parcels
+        ]
+        return work(home, builds, *details)
