@@ -130,7 +130,7 @@ def peer(work, home, state, jobs, log):
         path.mkdir(exist_ok=True)
     Git(source).init()
     Git(source)("fetch", "--quiet", "--depth=1", store.path, commit)
-    assets, dist = webui.folder(home, plan.ui.digest), source / layout.of(store, patched).page_app / "dist"
+    assets, dist = webui.folder(home, plan.ui.digest), source / layout.of_patched(store, patched).page_app / "dist"
     if not dist.exists() or (dist / "index.html").read_bytes() != (assets / "index.html").read_bytes():
         files.remove_tree(dist)
         shutil.copytree(assets, dist)

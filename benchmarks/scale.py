@@ -37,7 +37,7 @@ def fill(home, real, count):
         rows = [results.Row(test, stats.figure([rng.gauss(100, 1) for _ in range(6)])) for test in tests]
         results.save(home, results.Result(str(number), rows, {}, plan.id, run, number))
         if number % 2:
-            store.point(f"recipe{number}", plan.id, {}, Request())
+            store.set_reference(f"recipe{number}", plan.id, {}, Request())
     return [id[:12] for id in store.ids()]
 
 

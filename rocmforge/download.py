@@ -91,7 +91,7 @@ def fetched(
     Without a hash, `resume` is only safe for a URL whose content never changes.
     """
     name = sha256 or files.digest(url)
-    part = home.cache / "downloads" / name
+    part = home.downloads / name
     part.parent.mkdir(parents=True, exist_ok=True)
     with home.lock(f"download-{name}", f"downloading {public_url(url)}"):
         if not (resume or sha256):

@@ -1,5 +1,6 @@
 """Where state lives, the user's settings, and answers worth remembering."""
 
+import math
 import os
 import re
 import time
@@ -19,13 +20,14 @@ from rocmforge.progress import SILENT, Reporter
 T = TypeVar("T")
 
 MAX_LOGS = 50
+VERDICT_SECONDS = 7 * 24 * 3600
 PACKAGE = Path(__file__).parent
 # A wheel holds recipes/, patches/ and toolchains/ inside the package; a checkout, beside it.
 SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
 
 @cache
-def knowledge(name: str) -> Any:
+def load_table(name: str) -> Any:
     """A table from rocmforge/data."""
     return yamlfile.read(PACKAGE / "data" / f"{name}.yaml").data
 
@@ -52,6 +54,48 @@ def parse_size(size: str) -> int:
 
 
 @dataclass(frozen=True)
+class Memos:
+    """Small values that are remembered between commands, by topic and key. A damaged one counts as absent."""
+
+    folder: Path
+    max_age: float = math.inf  # seconds
+
+    def _path(self, topic: str, key: object) -> Path:
+        return self.folder / topic / files.digest(key)
+
+    def get(self, topic: str, key: object, kind: type[T]) -> T | None:
+        path = self._path(topic, key)
+        try:
+            fresh = time.time() - path.stat().st_mtime < self.max_age
+            return msgspec.json.decode(path.read_bytes(), type=kind) if fresh else None
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+    def put(self, topic: str, key: object, value: T) -> T:
+        files.write_atomic(self._path(topic, key), msgspec.json.encode(value))
+        return value
+
+    def remove(self, topic: str, key: object) -> None:
+        self._path(topic, key).unlink(missing_ok=True)
+
+    def get_or_compute(self, topic: str, key: object, kind: type[T], work: Callable[[], T]) -> T:
+        """The result of `work`, which must follow from `key` alone, computed once."""
+        known = self.get(topic, key, kind)
+        return self.put(topic, key, work()) if known is None else known
+
+
+@dataclass(frozen=True)
+class _Folder:
+    """An attribute of a Home that gives one of its folders."""
+
+    name: str
+    under: str = "data"
+
+    def __get__(self, home: "Home", _owner: type) -> Path:
+        return Path(getattr(home, self.under), self.name)
+
+
+@dataclass(frozen=True)
 class Home:
     """One user's rocmforge. `data` must be kept, `cache` can be deleted, and `config` is the user's own."""
 
@@ -60,6 +104,45 @@ class Home:
     config: Path
     report: Reporter = SILENT
     bin: Path | None = None  # a folder on the PATH, for links to the commands of `use`
+
+    # docs/architecture.md says what each holds.
+    builds = _Folder("builds")
+    refs = _Folder("refs")
+    work = _Folder("work")
+    reproduced = _Folder("reproduced")
+    git = _Folder("git")
+    patches = _Folder("patches")
+    pages = _Folder("pages")
+    rebases = _Folder("rebases")
+    resolutions = _Folder("resolutions")
+    toolchains = _Folder("toolchains")
+    sysroots = _Folder("sysroots")
+    checks = _Folder("checks")
+    results = _Folder("results")
+    reports = _Folder("reports")
+    exports = _Folder("exports")
+    generations = _Folder("use")
+    in_use = _Folder("bin")
+    compile_cache = _Folder("compile", "cache")
+    downloads = _Folder("downloads", "cache")
+    apt = _Folder("apt", "cache")
+    dev = _Folder("dev", "cache")
+    logs = _Folder("logs", "cache")
+
+    @property
+    def caches(self) -> Memos:
+        """Answers that can be worked out again, and may go at any time."""
+        return Memos(self.cache / "known")
+
+    @property
+    def pins(self) -> Memos:
+        """First answers that later commands must repeat, and the user's decisions."""
+        return Memos(self.data / "known")
+
+    @property
+    def verdicts(self) -> Memos:
+        """What a build or a test showed. They expire, so that a wrong one does not hold for good."""
+        return Memos(self.data / "verdicts", VERDICT_SECONDS)
 
     @classmethod
     def at(cls, folder: Path | str, report: Reporter = SILENT) -> "Home":
@@ -91,7 +174,7 @@ class Home:
 
     def new_log(self, topic: str) -> Path:
         """A place for a log. Those of failures stay here, up to a number."""
-        folder = self.cache / "logs"
+        folder = self.logs
         folder.mkdir(parents=True, exist_ok=True)
         for old in sorted(folder.iterdir())[:-MAX_LOGS]:
             old.unlink(missing_ok=True)
@@ -119,27 +202,6 @@ class Home:
         with files.locked(self.lock_file("asking")):  # two who ask at once would take each other for users
             return files.is_locked(path)
 
-    def working(self) -> AbstractContextManager[int]:
+    def block_gc(self) -> AbstractContextManager[int]:
         """Keeps `gc` waiting, for work that makes builds or toolchains which nothing names yet."""
         return files.locked(self.lock_file("gc"), shared=True, if_busy=lambda: self.report.note("waiting for gc"))
-
-    def recall(self, topic: str, key: object, kind: type[T]) -> T | None:
-        try:
-            return msgspec.json.decode(self._memo(topic, key).read_bytes(), type=kind)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None
-
-    def keep(self, topic: str, key: object, value: T) -> T:
-        files.write_atomic(self._memo(topic, key), msgspec.json.encode(value))
-        return value
-
-    def forget(self, topic: str, key: object) -> None:
-        self._memo(topic, key).unlink(missing_ok=True)
-
-    def remember(self, topic: str, key: object, kind: type[T], work: Callable[[], T]) -> T:
-        """The result of `work`, which must follow from `key` alone, computed once."""
-        known = self.recall(topic, key, kind)
-        return self.keep(topic, key, work()) if known is None else known
-
-    def _memo(self, topic: str, key: object) -> Path:
-        return self.data / "known" / topic / files.digest(key)

@@ -82,7 +82,7 @@ class Identity(Value, frozen=True, omit_defaults=True):
     image: str | None = None
 
 
-class Page(Value, frozen=True, omit_defaults=True):
+class WebUI(Value, frozen=True, omit_defaults=True):
     """The server's web page. `digest` hashes its files, and `source` what they were made from."""
 
     kind: Literal["none", "in-tree", "source", "archive"]
@@ -101,7 +101,7 @@ class Plan(Value, frozen=True):
     gfx: tuple[Word, ...]
     cpu: tuple[Word, ...]
     libraries: dict[str, bool]
-    ui: Page
+    ui: WebUI
     binaries: Annotated[tuple[Word, ...], Meta(min_length=1)]
     cmake: dict[Option, str]  # with ${placeholders} for folders
     user_options: dict[Option, str]  # what the recipe added to `cmake`

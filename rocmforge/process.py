@@ -99,7 +99,7 @@ def run(
     return result
 
 
-def attended(argv: Argv, stdin: IO[bytes]) -> Result:
+def run_interactive(argv: Argv, stdin: IO[bytes]) -> Result:
     """Run a short command in our own process group, so that it can ask for a passphrase on the terminal."""
     try:
         return subprocess.run(argv, stdin=stdin, capture_output=True, check=False)
@@ -131,7 +131,7 @@ def stream(argv: Argv, log: IO[bytes], *, cwd: Path | None = None, env: Env | No
             raise subprocess.CalledProcessError(child.returncode, argv)
 
 
-def become(argv: Argv, env: Env) -> NoReturn:
+def exec(argv: Argv, env: Env) -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that
         signal.signal(number, signal.SIG_DFL)
     try:
@@ -140,7 +140,7 @@ def become(argv: Argv, env: Env) -> NoReturn:
         raise _unstartable(argv, error) from error
 
 
-def stand_in(argv: Argv, env: Env) -> int:
+def run_forwarding_signals(argv: Argv, env: Env) -> int:
     """Run bubblewrap in the foreground and pass our signals to its child. Returns the exit status.
 
     Bubblewrap forwards nothing, and takes its child with it when a signal kills it. So it starts with

@@ -12,8 +12,13 @@ MANIFEST = json.loads((SAMPLES / "manifest.json").read_text())
 
 
 def test_a_recipe_and_its_stack(home):
-    recipe = load.load(home, SAMPLES / "recipes/everything.yaml").given(("gfx1151",))
-    assert (recipe.commit, recipe.build, recipe.rocm, recipe.cpu) == ("12e4567", 7, "==7.10.*", "x86-64-v3+AVX_VNNI")
+    recipe = load.load(home, SAMPLES / "recipes/everything.yaml").for_targets(("gfx1151",))
+    assert (recipe.commit, recipe.build_number, recipe.rocm, recipe.cpu) == (
+        "12e4567",
+        7,
+        "==7.10.*",
+        "x86-64-v3+AVX_VNNI",
+    )
     assert (len(recipe.mirrors), len(recipe.entries), recipe.trees[0].after) == (3, 8, 8)
     assert (recipe.cmake, recipe.env) == ({"A": "ON", "B": "1"}, {"C": "x", "D": "y"})
 

@@ -36,11 +36,11 @@ def test_extends_merges_maps_appends_patches_and_replaces_the_rest(home, project
 
 def test_another_commit_drops_the_inherited_build_number_and_tree(home, project):
     recipe = loaded(home, project, "extends: rdna-boosts\nsource: {commit: abcdef1}\n")
-    assert (recipe.build, recipe.trees) == (None, ())
+    assert (recipe.build_number, recipe.trees) == (None, ())
 
 
 def test_a_recipe_may_extend_the_shipped_one_of_its_name(home, project):
-    assert loaded(home, project, "extends: upstream\nrccl: on\n", "upstream").build == 12651
+    assert loaded(home, project, "extends: upstream\nrccl: on\n", "upstream").build_number == 12651
 
 
 def test_stacks_bring_what_they_require_once(home, project):
@@ -52,8 +52,8 @@ def test_stacks_bring_what_they_require_once(home, project):
 
 def test_when_blocks_follow_the_targets(home):
     recipe = load.load(home, "strix-halo")
-    assert recipe.given(("gfx1151",)).env["HIP_LAUNCH_BLOCKING"] == "1"
-    assert recipe.given(("gfx1201",)).env == {}
+    assert recipe.for_targets(("gfx1151",)).env["HIP_LAUNCH_BLOCKING"] == "1"
+    assert recipe.for_targets(("gfx1201",)).env == {}
 
 
 @pytest.mark.parametrize(

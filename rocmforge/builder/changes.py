@@ -3,6 +3,7 @@
 from rocmforge.home import Home
 from rocmforge.manifest import CodeObject, Manifest
 from rocmforge.recipe import stacks
+from rocmforge.wording import abbrev
 
 
 def _code(made: Manifest) -> set[CodeObject]:
@@ -20,7 +21,7 @@ def withdrawn(home: Home, made: Manifest, reasons: dict[str, str] | None = None)
     if reasons is None:
         reasons = stacks.withdrawn(home) if made.plan.patches else {}
     return [
-        f"build {made.id[:12]} holds {patch.name}, which was withdrawn: {reasons[pin]}"
+        f"build {abbrev(made.id)} holds {patch.name}, which was withdrawn: {reasons[pin]}"
         for patch in made.plan.patches
         for pin in {patch.sha256, patch.digest}
         if pin in reasons

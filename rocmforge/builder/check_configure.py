@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rocmforge.builder.resolve import Resolved
 from rocmforge.errors import InputError, TreeError, UnusedOptionError, WorkError, suggest
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 from rocmforge.progress import Reporter
 from rocmforge.recipe import values
 
@@ -31,9 +31,9 @@ def _check_unused(resolved: Resolved, output: str, cache: dict[str, str], report
                 f"this tree has no option {_BACKEND_OPTIONS[backend]}", "pin a newer commit, or change `backend`"
             )
     if plan.libraries["rccl"] and "GGML_HIP_RCCL" in unused:
-        raise InputError("this tree cannot use RCCL", "set `rccl: off`", resolved.places.get("rccl"))
+        raise InputError("this tree cannot use RCCL", "set `rccl: off`", resolved.locations.get("rccl"))
     for name in (name for name in plan.user_options if name in unused):
-        successor = knowledge("options")["retired"].get(name)
+        successor = load_table("options")["retired"].get(name)
         if successor is not None and values.as_switch(plan.cmake[name]) is False:
             report.warn(f"upstream retired {name}; as it is off, it changes nothing")
             continue
@@ -44,7 +44,7 @@ def _check_unused(resolved: Resolved, output: str, cache: dict[str, str], report
             fix = f"upstream renamed it to {successor}; {values.owner_advice(successor) or 'use that'}"
         else:
             fix = "upstream retired it: remove it"
-        error = UnusedOptionError(f"CMake did not use the option {name}", fix, resolved.places.get(f"cmake.{name}"))
+        error = UnusedOptionError(f"CMake did not use the option {name}", fix, resolved.locations.get(f"cmake.{name}"))
         error.option = name
         raise error
 
@@ -55,7 +55,7 @@ def check(resolved: Resolved, work: Path, output: str, targets: set[str], report
     for library, sign in _DROPPED.items():
         if resolved.plan.libraries[library] and sign in output:
             raise WorkError(
-                f"CMake went on without {knowledge('needs')[library]['what']}", "install it, or turn it off"
+                f"CMake went on without {load_table('needs')[library]['what']}", "install it, or turn it off"
             )
     rocm = resolved.toolchain.rocm
     for name, folder in cache.items():
@@ -68,5 +68,5 @@ def check(resolved: Resolved, work: Path, output: str, targets: set[str], report
         if binary not in targets:
             fix = suggest(binary, (target for target in targets if re.fullmatch(r"[a-z][\w-]+", target)))
             raise InputError(
-                f"this tree has no binary {binary}", f"set `binaries:`; {fix}", resolved.places.get("binaries")
+                f"this tree has no binary {binary}", f"set `binaries:`; {fix}", resolved.locations.get("binaries")
             )

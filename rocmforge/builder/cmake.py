@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 
 from rocmforge.errors import InputError
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 from rocmforge.recipe import values
 from rocmforge.recipe.model import Recipe
 from rocmforge.toolchain.base import Toolchain
@@ -101,7 +101,7 @@ def options(
         "GGML_VULKAN": "vulkan" in recipe.backends,
         **({"GGML_HIP_RCCL": rccl} if hip else {}),
         "GGML_NATIVE": False,
-        **{f"GGML_{name}": name in cpu for name in knowledge("cpu")["features"]},
+        **{f"GGML_{name}": name in cpu for name in load_table("cpu")["features"]},
         **dict.fromkeys(("GGML_OPENMP", "LLAMA_OPENSSL", "CMAKE_POSITION_INDEPENDENT_CODE"), True),
         **dict.fromkeys(("CMAKE_BUILD_WITH_INSTALL_RPATH", "CMAKE_DISABLE_FIND_PACKAGE_Git"), True),
         **dict.fromkeys(("GGML_CCACHE", "LLAMA_BUILD_UI", "LLAMA_USE_PREBUILT_UI", "GIT_EXE", "GIT_EXECUTABLE"), False),
@@ -124,7 +124,7 @@ def options(
     for name, value in recipe.cmake.items():
         agrees = name in switches and values.as_switch(value) == switches[name]
         if re.fullmatch(r"CMAKE_\w+_(FLAGS|STANDARD_LIBRARIES)\w*", name):  # CMake hands these to a shell as they are
-            value = shlex.join(values.flags(value, recipe.places.get(f"cmake.{name}", name)))
+            value = shlex.join(values.flags(value, recipe.locations.get(f"cmake.{name}", name)))
         if not agrees:
             extended = name.endswith("_FLAGS") and name in result
             result[name] = (f"{result[name]} " if extended else "") + literal(value)

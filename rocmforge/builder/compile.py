@@ -15,7 +15,7 @@ import msgspec
 
 from rocmforge import files, manifest, process, templates
 from rocmforge.builder import check_configure, check_outputs, cmake, jobs
-from rocmforge.builder.local import Effort
+from rocmforge.builder.local import BuildOptions
 from rocmforge.builder.resolve import Resolved
 from rocmforge.cache import service, shared
 from rocmforge.cache.inputs import Site
@@ -39,9 +39,9 @@ _SILENT_FAILURE = re.compile(r"Error executing command for|^cannot compile \S+")
 def _failure(what: str, log: Path) -> WorkError:
     with log.open("rb") as file:
         known, error = failures.scan(file)
-    cause = min(failures.causes(known), key=lambda finding: not finding.is_machines, default=None)
+    cause = min(failures.causes(known), key=lambda finding: not finding.is_environment_fault, default=None)
     shown = min(filter(None, (error, cause)), key=lambda finding: finding.line, default=None)
-    kind = WorkError if cause and cause.is_machines else TreeError
+    kind = WorkError if cause and cause.is_environment_fault else TreeError
     if shown is None:
         return kind(f"{what} failed, and printed no error", where=str(log))
     return kind(f"{what} failed\n{shown.text}", cause.advice if cause else None, f"{log}:{shown.line}")
@@ -74,12 +74,12 @@ def write_source(home: Home, resolved: Resolved, source: Path, index: Path | Non
         raise WorkError(f"the patches give tree {patched.tree}, not {plan.tree}")
     tree.export(store, plan.tree, source, resolved.repo, resolved.mirrors, index=index)
     if plan.ui.digest:
-        dist = source / f"{layout.of(store, patched).page_app}/dist"
+        dist = source / f"{layout.of_patched(store, patched).page_app}/dist"
         files.remove_tree(dist)
         shutil.copytree(webui.folder(home, plan.ui.digest), dist)
 
 
-def run(home: Home, resolved: Resolved, work: Path, effort: Effort, *, keep: bool = False) -> Path:
+def run(home: Home, resolved: Resolved, work: Path, effort: BuildOptions, *, keep: bool = False) -> Path:
     """Build the sources in `work`, and give the folder in it that holds the finished build."""
     plan, toolchain, report = resolved.plan, resolved.toolchain, home.report
     began = time.time()
@@ -87,7 +87,7 @@ def run(home: Home, resolved: Resolved, work: Path, effort: Effort, *, keep: boo
     box = cmake.sandbox(toolchain, work, isolated=resolved.isolated)
     call = cmake.call(plan.cmake, box)
     count, cache = effort.jobs or jobs.fitting(plan.backends), effort.cache
-    remote = shared.of(home) if cache and effort.shared else None
+    remote = shared.configured(home) if cache and effort.shared else None
     log_path = home.new_log(resolved.name)
     with ExitStack() as stack:
         log = stack.enter_context(log_path.open("wb"))
@@ -152,7 +152,7 @@ def script(home: Home, resolved: Resolved) -> str:
         plan=plan,
         git=store.path,
         page=plan.ui.digest and webui.folder(home, plan.ui.digest),
-        app=layout.of(store, tree.apply(store, plan.source.commit, resolved.changes)).page_app,
+        app=layout.of_patched(store, tree.apply(store, plan.source.commit, resolved.changes)).page_app,
         env=words([f"{name}={value}" for name, value in call.env.items()]),
         prefix=words(box.prefix()),
         configure=words(call.configure),

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from rocmforge.errors import InputError
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 
 
 def _field(name: str) -> str:
@@ -19,7 +19,7 @@ def name() -> str:
 
 def native() -> tuple[str, ...]:
     flags = set(_field("flags").split())
-    return tuple(name for name, needs in knowledge("cpu")["features"].items() if flags.issuperset(needs))
+    return tuple(name for name, needs in load_table("cpu")["features"].items() if flags.issuperset(needs))
 
 
 def lacking(wanted: tuple[str, ...]) -> list[str]:
@@ -30,4 +30,4 @@ def features(cpu: str) -> tuple[str, ...]:
     if platform.machine() != "x86_64":
         raise InputError(f"rocmforge builds for x86-64, and this machine is {platform.machine()}")
     level, *more = cpu.split("+")
-    return (*(native() if level == "native" else knowledge("cpu")["levels"][level]), *more)
+    return (*(native() if level == "native" else load_table("cpu")["levels"][level]), *more)

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from rocmforge import files
 from rocmforge.builder import cmake, compile
-from rocmforge.builder.local import Effort
+from rocmforge.builder.local import BuildOptions
 from rocmforge.builder.resolve import Resolved
 from rocmforge.home import Home
 
 
-def build(home: Home, resolved: Resolved, effort: Effort) -> Path:
+def build(home: Home, resolved: Resolved, effort: BuildOptions) -> Path:
     """Only files that changed are written, so Ninja compiles only what they reach. Gives the folder that holds bin/."""
     plan = resolved.plan
-    work = home.cache / "dev" / resolved.name
+    work = home.dev / resolved.name
     # CMake would keep an option that is no longer passed, so other options start afresh.
     options = {name: value for name, value in plan.cmake.items() if name not in cmake.stamp("", 0)}
     setup = files.digest(resolved.toolchain, plan.toolchain.digest, plan.cmake_version, options, plan.binaries, plan.ui)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from rocmforge.builder import cmake, cpu
-from rocmforge.home import Home, knowledge
+from rocmforge.home import Home, load_table
 from rocmforge.recipe import load, values
 from rocmforge.recipe.check_settings import COMMON_BINARIES
 from rocmforge.recipe.model import Recipe
@@ -38,8 +38,8 @@ class Draft:
 
     def preview(self, home: Home) -> cmake.Call:
         """The CMake call, as far as it can be known without fetching."""
-        options = self.options | cmake.stamp(self.recipe.commit, self.recipe.build or 0)
-        return cmake.call(options, cmake.sandbox(self.toolchain, home.data / "work/0"))
+        options = self.options | cmake.stamp(self.recipe.commit, self.recipe.build_number or 0)
+        return cmake.call(options, cmake.sandbox(self.toolchain, home.work / "0"))
 
 
 def needs_of(options: dict[str, str]) -> list[str]:
@@ -56,7 +56,7 @@ def needs_of(options: dict[str, str]) -> list[str]:
 
 
 def enabled_features(options: dict[str, str]) -> tuple[str, ...]:
-    return tuple(name for name in knowledge("cpu")["features"] if cmake.is_on(options, f"GGML_{name}"))
+    return tuple(name for name in load_table("cpu")["features"] if cmake.is_on(options, f"GGML_{name}"))
 
 
 def make(
@@ -64,7 +64,7 @@ def make(
 ) -> Draft:
     load.check_owned(recipe)
     targets = gpus.choose(recipe, gfx)
-    recipe = recipe.given(targets.gfx)
+    recipe = recipe.for_targets(targets.gfx)
     if (rccl := recipe.cmake.get("GGML_HIP_RCCL")) is not None:
         recipe = msgspec.structs.replace(recipe, rccl="on" if values.as_switch(rccl) else "off")
     draft = Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from rocmforge.builder import cmake
 from rocmforge.builder.draft import Draft, enabled_features, make, needs_of
 from rocmforge.home import Home
-from rocmforge.plan import Mirror, Page, Plan, Source, public_url
+from rocmforge.plan import Mirror, Plan, Source, WebUI, public_url
 from rocmforge.project import layout, webui
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore, tree
@@ -28,7 +28,7 @@ class Resolved:
     repo: str
     mirrors: Sequence[Mirror]
     env: dict[str, str]
-    places: dict[str, str]
+    locations: dict[str, str]
     isolated: bool = False
 
 
@@ -59,8 +59,8 @@ def resolve(
         needs.require(home, draft.choice, with_npm)
 
     patched = patched or tree.prepare(store, recipe, present=False)
-    number = store.build_number(patched.commit, recipe.repo) if recipe.build is None else recipe.build
-    facts = layout.of(store, patched)
+    number = store.build_number(patched.commit, recipe.repo) if recipe.build_number is None else recipe.build_number
+    facts = layout.of_patched(store, patched)
     if draft.wants_page and facts.page_tree and not webui.known(home, facts.page_tree, page_digest):
         needs.require(home, draft.choice, with_npm)
         tree.apply(store, patched.commit, patched.changes)
@@ -73,10 +73,10 @@ def resolve(
     if draft.targets.gfx:
         box = cmake.sandbox(toolchain, home.data)
         flags = [*(cmake.fill(flag, box) for flag in cmake.hip_flags(toolchain)), *recipe.hip_flags]
-        where = recipe.places.get("gfx") if draft.targets.reason.startswith("from the recipe") else None
+        where = recipe.locations.get("gfx") if draft.targets.reason.startswith("from the recipe") else None
         identity.check_targets(home, toolchain, who, draft.targets.gfx, flags, where, isolated)
 
-    ui = webui.provide(store, recipe.ui, facts, toolchain, isolated, page_digest) if draft.wants_page else Page("none")
+    ui = webui.provide(store, recipe.ui, facts, toolchain, isolated, page_digest) if draft.wants_page else WebUI("none")
     rpc = [facts.rpc_server] if cmake.is_on(options, "GGML_RPC") and not recipe.binaries else []
     plan = Plan(
         source=Source(public_url(recipe.repo), patched.commit, number, tuple(map(_public, recipe.mirrors))),
@@ -95,7 +95,15 @@ def resolve(
         hip_flags=tuple(map(cmake.literal, recipe.hip_flags)) if draft.targets.gfx else (),
     )
     return Resolved(
-        plan, recipe.name, toolchain, patched.changes, recipe.repo, recipe.mirrors, recipe.env, recipe.places, isolated
+        plan,
+        recipe.name,
+        toolchain,
+        patched.changes,
+        recipe.repo,
+        recipe.mirrors,
+        recipe.env,
+        recipe.locations,
+        isolated,
     )
 
 

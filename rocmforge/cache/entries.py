@@ -40,7 +40,7 @@ def unpack(packed: bytes | None, kind: type[T]) -> T | None:
 
 class Entries:
     def __init__(self, home: Home) -> None:
-        self.folder = home.cache / "compile"
+        self.folder = home.compile_cache
         self.limit = parse_size(home.settings.cache_size)
         self.written = 0
 

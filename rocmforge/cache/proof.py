@@ -85,5 +85,8 @@ def holds(home: Home, engine: Engine, task: Task, command: Command) -> bool:
     key = files.digest(_METHOD, engine.site.toolchain, command.language, command.relative, shape)
     folder = f"{FOLDER}/proof-{key[:12]}"
     return engine.once(
-        key, lambda: home.remember("cache-proof", key, bool, lambda: _same_bytes(engine, task, command, folder))
+        key,
+        lambda: home.caches.get_or_compute(
+            "cache-proof", key, bool, lambda: _same_bytes(engine, task, command, folder)
+        ),
     )

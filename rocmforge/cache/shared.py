@@ -132,7 +132,7 @@ def _write(system: Any, path: str, entry: bytes) -> bool:
     return True
 
 
-def of(home: Home) -> Shared | None:
+def configured(home: Home) -> Shared | None:
     return Shared(home, url) if (url := home.settings.shared_cache) else None
 
 
@@ -158,7 +158,7 @@ class Both:
 
 
 def writable(home: Home) -> Shared:
-    if not (shared := of(home)) or not shared.writes:
+    if not (shared := configured(home)) or not shared.writes:
         raise InputError(
             "there is no shared cache to write to", "set shared_cache and shared_cache_write in config.yaml"
         )

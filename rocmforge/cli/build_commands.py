@@ -8,6 +8,7 @@ import click
 
 from rocmforge.cli import options, output
 from rocmforge.errors import InputError
+from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
     from rocmforge.builder.draft import Draft
@@ -77,7 +78,7 @@ def build(
     from rocmforge.source import pin
     from rocmforge.store.builds import Build, Request, Store
 
-    home = output.home(working=not dry_run)
+    home = output.home(block_gc=not dry_run)
     is_folder = options.is_working_folder(home, what)
     if is_folder and (at or added or removed):
         raise click.UsageError("a working folder is built as it is: --at, --with and --without do not apply")
@@ -86,7 +87,7 @@ def build(
     )
     recipe = adjust.with_settings(home, recipe, defines, settings)
     if at:
-        recipe = pin.moved(recipe, at) if dry_run else pin.at(home, recipe, at)
+        recipe = pin.with_commit(recipe, at) if dry_run else pin.at(home, recipe, at)
     drafted = draft.make(home, recipe, gfx=gfx, rocm=rocm, toolchain=toolchain)
     if drafted.targets.gfx:
         home.report.note(f"targets {', '.join(drafted.targets.gfx)}: {drafted.targets.reason}")
@@ -95,7 +96,7 @@ def build(
         return _dry_run(home, drafted, as_json)
 
     resolved = resolve.resolve(home, drafted, patched)
-    effort = local.Effort(jobs, not no_cache)
+    effort = local.BuildOptions(jobs, not no_cache)
     store = Store(home)
     if dev:
         from rocmforge.builder import dev as dev_folder
@@ -111,15 +112,15 @@ def build(
             toolchain,
             gfx,
         )
-        before = store.point(recipe.name, built.id, resolved.env, request).previous
-    home.report.note(f"{'already built' if built.reused else 'built'}: {built.id[:12]}")
+        before = store.set_reference(recipe.name, built.id, resolved.env, request).previous
+    home.report.note(f"{'already built' if built.reused else 'built'}: {abbrev(built.id)}")
     for warning in changes.withdrawn(home, built.build.manifest) if resolved.plan.patches else ():
         home.report.warn(warning)
     summary = {"id": built.id, "path": built.build.path, "manifest": built.build.manifest_path, "reused": built.reused}
     if why and (previous := store.get(before) if before else None):
         summary["gpu_files"] = changed = changes.gpu_files(previous.manifest, built.build.manifest)
         home.report.note(
-            "\n".join([f"since {previous.manifest.id[:12]}, the GPU code of {len(changed)} files changed", *changed])
+            "\n".join([f"since {abbrev(previous.manifest.id)}, the GPU code of {len(changed)} files changed", *changed])
         )
     elif why:
         home.report.note(f"{recipe.name} has no earlier build to compare with")
@@ -178,11 +179,13 @@ def push(builds: tuple[str, ...], as_json: bool) -> None:
     from rocmforge.cache import shared
     from rocmforge.share import binary_cache
 
-    home = output.home(working=True)
+    home = output.home(block_gc=True)
     remote = shared.writable(home)
     for build in [options.find(home, what) for what in builds]:
         if build.local.installed:
-            raise InputError(f"{build.manifest.id[:12]} came as someone else's binaries", "share only what you built")
+            raise InputError(
+                f"{abbrev(build.manifest.id)} came as someone else's binaries", "share only what you built"
+            )
         binary_cache.publish(home, remote, build)
     shared.push(home, remote)
     output.result(as_json, {"sent": remote.counts["sent"]}, f"sent {remote.counts['sent']} entries")

@@ -4,6 +4,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from rocmforge.cli import output
+from rocmforge.wording import abbrev
 
 
 class _Named(click.types.StringParamType):
@@ -16,7 +17,7 @@ class _Named(click.types.StringParamType):
 
         store = Store(output.home())
         names = (
-            [*store.references(), *(id[:12] for id in store.ids())]
+            [*store.references(), *(abbrev(id) for id in store.ids())]
             if self.builds
             else lookup.available(store.home, "recipes")
         )

@@ -59,9 +59,9 @@ def test(what: str, strict: bool, as_json: bool, **given: str | None) -> None:
     from rocmforge.workflows import executor
 
     home = output.home()
-    with executor.opened(home) as here:
+    with executor.start(home) as here:
         build = options.find(home, what)
-        wanted = checks.usual(options.checks(checks.of(home, build), given), build)
+        wanted = checks.usual(options.checks(checks.of_recipe(home, build), given), build)
         report = here.test(build, wanted, checks.baseline(home, wanted, Store(home).before(build)))
     summary = {"id": report.id, "status": report.status, "checks": report.checks}
     rows = ((check.name, check.status, check.detail) for check in report.checks)
@@ -109,9 +109,9 @@ def bench(
     counts = tuple(values.whole(word, 1, 64, "--gpus") for word in values.words(gpus))
     method = Method(tool, values.words(kv.lower()), modes, counts, tokenizer, book_url, even_if_busy)
     home = output.home()
-    with executor.opened(home) as here:
+    with executor.start(home) as here:
         found = [options.find(home, what) for what in builds]
-        measured = here.bench(found, builds, options.checks(checks.of(home, found[0]), given), method)
+        measured = here.bench(found, builds, options.checks(checks.of_recipe(home, found[0]), given), method)
     home.report.note(f"stored as run {measured[0].run}")
     _show(home, measured, form, plots, as_json, run=measured[0].run, results=measured)
 

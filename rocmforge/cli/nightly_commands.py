@@ -8,6 +8,7 @@ import click
 from rocmforge.cli import options, output
 from rocmforge.cli.patch_commands import show_notices
 from rocmforge.errors import InputError, WorkError
+from rocmforge.wording import abbrev
 
 
 @click.command()
@@ -72,16 +73,18 @@ def nightly(
             home.report.warn(warning)
         if result.error:
             output.show_error(
-                WorkError(f"at {result.first_bad[:12]}: {result.error}" if result.first_bad else result.error)
+                WorkError(f"at {abbrev(result.first_bad)}: {result.error}" if result.first_bad else result.error)
             )
         return result
 
-    with executor.opened(home, jobs, scheduler) as machines:
+    with executor.start(home, jobs, scheduler) as machines:
         results = machines.each(night, recipes)
     path = nightly_report.write(home, results, keep)
     if path:
         home.report.note(f"report: {path}")
-    rows = ((result.recipe, result.status, (result.new or "-")[:12], (result.build or "-")[:12]) for result in results)
+    rows = (
+        (result.recipe, result.status, abbrev(result.new or "-"), abbrev(result.build or "-")) for result in results
+    )
     output.table(as_json, results, ("recipe", "status", "commit", "build"), rows)
     if path and not all(result.ok for result in results):
         if on_failure:

@@ -130,11 +130,11 @@ class Terminal(Reporter):
         say("warning:", message, "yellow")
 
 
-def home(*, working: bool = False) -> "Home":
-    """With `working`, gc waits until the command ends."""
+def home(*, block_gc: bool = False) -> "Home":
+    """With `block_gc`, gc waits until the command ends."""
     from rocmforge.home import Home
 
     found = Home.default(Terminal())
-    if working:
-        click.get_current_context().with_resource(found.working())
+    if block_gc:
+        click.get_current_context().with_resource(found.block_gc())
     return found

@@ -9,6 +9,7 @@ import click
 
 from rocmforge.cli import options, output
 from rocmforge.errors import WorkError
+from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
     from rocmforge.patches.rebase import Outcome
@@ -74,7 +75,7 @@ def export(folder: Path, recipe: str | None, branch: str, base: str | None, as_j
 
 def show_notices(notices: Sequence["Notice"]) -> None:
     for notice in notices:
-        builds = ", ".join(id[:12] for id in notice.builds) or "none"
+        builds = ", ".join(abbrev(id) for id in notice.builds) or "none"
         output.say("notice:", f"{notice.patch}: {notice.change}; builds with the old one: {builds}", "yellow")
 
 
@@ -88,7 +89,7 @@ def _show(name: str, outcome: "Outcome", as_json: bool, **more: object) -> None:
         )
         lines.append(f"{status.status:<11}{status.name}{remark}")
         details = [f"lost {place}" for place in status.lost] + (status.files if status.status == "conflict" else [])
-        details += [f"upstream {commit['commit'][:12]} {commit['subject']}" for commit in status.commits]
+        details += [f"upstream {abbrev(commit['commit'])} {commit['subject']}" for commit in status.commits]
         lines += [f"{'':<13}{detail}" for detail in details]
     summary = {"onto": outcome.onto, "patches": outcome.patches, "path": outcome.folder, **more}
     output.result(
@@ -158,7 +159,7 @@ def update(name: str, dry_run: bool, as_json: bool) -> None:
     store = GitStore(home)
     with save.editing(home, options.load(home, name)) as recipe:
         release, target, notices = releases.newest(store, recipe) if recipe.releases else (None, None, [])
-        notices += releases.moved(store, recipe)
+        notices += releases.moved_patches(store, recipe)
         outcome = rebase.Outcome(recipe.commit, [])
         if target:
             outcome = (rebase.attempt if dry_run else rebase_state.begin)(store, recipe, target)

@@ -6,6 +6,7 @@ import click
 
 from rocmforge.cli import options, output
 from rocmforge.errors import InputError, WorkError
+from rocmforge.wording import abbrev
 
 
 @click.command()
@@ -50,7 +51,7 @@ def bisect(
     keys = options.check_keys(given) | ({"run": "speed"} if ablate else {"run": ""} if command else {})
     recipe = adjust.with_keys(home, options.load(home, name, added, removed), {"checks": keys})
     request = Store(home).request(recipe.name, Request("", rocm, toolchain, gfx))
-    with executor.opened(home, jobs) as here:
+    with executor.start(home, jobs) as here:
         store = GitStore(home)
         states = (
             candidates.commits(store, recipe, good, bad) if good else candidates.patches(store, recipe, by_stack=ablate)
@@ -114,14 +115,14 @@ def matrix(
     combinations = variants.combinations(
         home, [options.load(home, name) for name in names], vary, Request("", rocm, toolchain, gfx)
     )
-    with executor.opened(home, jobs, scheduler) as machines:
+    with executor.start(home, jobs, scheduler) as machines:
         cells = matrix.run(machines, combinations, options.check_keys(given))
     rows = []
     for variant, cell in zip(combinations, cells, strict=True):
         if cell.error:
             output.show_error(WorkError(f"{variant.label}: {cell.error}"))
         speed = f"{cell.speed:.3f}x" + f", {cell.verdict}" * bool(cell.verdict) if cell.speed else "-"
-        rows.append((variant.label, cell.status, (cell.build or "-")[:12], cell.rank or "-", speed))
+        rows.append((variant.label, cell.status, abbrev(cell.build or "-"), cell.rank or "-", speed))
         if path and cell.rank == 1:
             home.report.note(
                 f"wrote {variants.write(home, variant, path)}; for all figures: rocmforge compare {cell.run}"

@@ -129,8 +129,8 @@ def reproduce(
         build = Store(home).find(what)
         _check_signature(home, build.manifest_path, signers, signature)
         review(made := build.manifest)
-    with home.working():
-        done = reproduce.reproduce(home, made, local.Effort(jobs, cache), gfx=gfx, rocm=rocm, toolchain=toolchain)
+    with home.block_gc():
+        done = reproduce.reproduce(home, made, local.BuildOptions(jobs, cache), gfx=gfx, rocm=rocm, toolchain=toolchain)
     variant = bool(gfx) and any(item.name == "targets" for item in done.differences)
     verdict = "the same variant for other targets; it is not the same build" if variant else done.verdict
     home.report.note(verdict if variant or not done.cause else f"{verdict}; most likely cause: {done.cause}")
@@ -149,7 +149,7 @@ def pack(build: str, path: Path, runtime: bool, sources: bool, as_json: bool) ->
     """Write BUILD as one archive, the same every time."""
     from rocmforge.share import pack
 
-    home = output.home(working=True)
+    home = output.home(block_gc=True)
     with home.report.step("pack"):
         pack.pack(home, options.find(home, build), path, runtime=runtime, sources=sources)
     output.result(as_json, {"path": path.resolve()}, path.resolve())
@@ -165,7 +165,7 @@ def install(what: str, signers: Path | None, signature: Path | None, yes: bool, 
     from rocmforge.builder import changes
     from rocmforge.share import install, reproduce
 
-    home = output.home(working=True)
+    home = output.home(block_gc=True)
 
     def confirm(made: "Manifest", env: dict[str, str]) -> None:
         for warning in changes.withdrawn(home, made):
@@ -206,7 +206,7 @@ def export(build: str, arguments: tuple[str, ...], form: str, model: Path | None
     from rocmforge.runtime import service_config
     from rocmforge.share import export
 
-    home = output.home(working=form in _ENTRIES)
+    home = output.home(block_gc=form in _ENTRIES)
     if form in _ENTRIES:
         text = service_config.text(home, build, form, model, arguments)
     elif model or arguments:

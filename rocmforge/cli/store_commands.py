@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from rocmforge.cli import options, output
+from rocmforge.wording import abbrev
 
 
 @click.command("list")
@@ -52,7 +53,7 @@ def list_builds(as_json: bool) -> None:
     items.sort(key=lambda item: item["time"], reverse=True)
     rows = (
         (
-            item["id"][:12],
+            abbrev(item["id"]),
             ",".join(item["references"]) or f"({item['recipe']})",
             item["commit"][:9],
             item["patches"],
@@ -87,9 +88,9 @@ def show(build: str, as_json: bool) -> None:
         "id": made.id,
         "recipe": made.recipe,
         "source": f"{plan.source.repo} {plan.source.commit} (build {plan.source.number})",
-        "patches": "\n".join(f"{patch.digest[:12]} {patch.name}" for patch in plan.patches),
+        "patches": "\n".join(f"{abbrev(patch.digest)} {patch.name}" for patch in plan.patches),
         "tree": plan.tree,
-        "toolchain": f"{who.name} {who.digest[:12]}: ROCm {who.version or 'none'}, {who.compiler}",
+        "toolchain": f"{who.name} {abbrev(who.digest)}: ROCm {who.version or 'none'}, {who.compiler}",
         "for": " ".join((*plan.backends, *plan.gfx)),
         "cpu": " ".join(plan.cpu),
         "libraries": " ".join(name for name, on in plan.libraries.items() if on),
@@ -127,7 +128,7 @@ def remove(builds: tuple[str, ...], as_json: bool) -> None:
     for build in found:
         gc.remove(store, build)
     ids = [build.path.name for build in found]
-    output.result(as_json, {"removed": ids}, "\n".join(f"removed {id[:12]}" for id in ids))
+    output.result(as_json, {"removed": ids}, "\n".join(f"removed {abbrev(id)}" for id in ids))
 
 
 COMMANDS = (list_builds, show, run, remove)

@@ -65,7 +65,7 @@ def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
     """Install `debian`, or AMD's archive of a ROCm version."""
     from rocmforge.toolchain import catalog, manage, needs
 
-    home = output.home(working=True)
+    home = output.home(block_gc=True)
     choice = catalog.by_name_or_version(home, what, gfx, fresh=refresh)
     needs.require(home, choice, ())
     installed = manage.install(home, choice)

@@ -7,6 +7,7 @@ import click
 
 from rocmforge.cli import options, output
 from rocmforge.errors import InputError
+from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
     from rocmforge.home import Home
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 def _show(home: "Home", now: "InUse", as_json: bool) -> None:
     from rocmforge.runtime.use import shadowed
 
-    home.report.note(f"using {now.id[:12]}: {', '.join(now.commands)}")
+    home.report.note(f"using {abbrev(now.id)}: {', '.join(now.commands)}")
     if problem := shadowed(now):
         home.report.warn(f'{problem}; add to your shell\'s profile: export PATH={shlex.quote(str(now.path))}:"$PATH"')
     output.result(as_json, now, now.path)
@@ -31,7 +32,7 @@ def use(what: str, follow: bool, as_json: bool) -> None:
     from rocmforge.runtime import use
     from rocmforge.store.builds import Store
 
-    home = output.home(working=True)
+    home = output.home(block_gc=True)
     build = options.find(home, what)
     if follow and not Store(home).named(what):
         raise InputError(f"{what} is not a recipe's name", "name one, or leave out --follow")
@@ -44,7 +45,7 @@ def rollback(as_json: bool) -> None:
     """Undo the last `use`."""
     from rocmforge.runtime import use
 
-    home = output.home(working=True)
+    home = output.home(block_gc=True)
     _show(home, use.rollback(home), as_json)
 
 
@@ -58,7 +59,7 @@ def gc(keep: int, dry_run: bool, as_json: bool) -> None:
 
     done = gc.collect(output.home(), newest=keep, dry_run=dry_run)
     verb = "would remove" if dry_run else "removed"
-    lines = [f"{verb} {name}" for name in (*(id[:12] for id in done.builds), *done.toolchains)]
+    lines = [f"{verb} {name}" for name in (*(abbrev(id) for id in done.builds), *done.toolchains)]
     output.result(as_json, done, "\n".join([*lines, f"{done.bytes / 2**20:.0f} MiB in all"]))
 
 

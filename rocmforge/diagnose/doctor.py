@@ -14,7 +14,7 @@ from rocmforge import files
 from rocmforge.builder import changes, compile, jobs
 from rocmforge.diagnose.machine import Machine, gib
 from rocmforge.errors import WorkError
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 from rocmforge.measure import checks
 from rocmforge.recipe import gfx
 from rocmforge.recipe.check_settings import Checks
@@ -78,7 +78,7 @@ class Doctor(Machine):
         if self.is_wsl or not self.found or not all(map(gfx.is_igpu, self.found)):
             return
         running = Version(re.split(r"[^\d.]", self.linux)[0].strip("."))
-        if (first := knowledge("gpus")[self.found[0]].get("linux")) and running < Version(first):
+        if (first := load_table("gpus")[self.found[0]].get("linux")) and running < Version(first):
             cause = f"on Linux {running}, ROCm sees only part of the memory of {self.found[0]}"
             yield Finding("apu-kernel", cause, f"update to Linux {first} or later")
         for device in gpus.drm_devices():

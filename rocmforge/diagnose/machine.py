@@ -19,6 +19,7 @@ from rocmforge.share import pack
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import catalog, gpus
 from rocmforge.toolchain.base import Toolchain
+from rocmforge.wording import abbrev
 
 
 def gib(size: float) -> str:
@@ -89,9 +90,9 @@ class Machine:
         if self.build:
             plan = self.build.manifest.plan
             facts |= {
-                "build": f"{self.build.manifest.id[:12]}, for {' '.join((*plan.backends, *plan.gfx))}",
+                "build": f"{abbrev(self.build.manifest.id)}, for {' '.join((*plan.backends, *plan.gfx))}",
                 "version": f"{plan.source.number} ({plan.source.commit[:9]})",
-                "patches": " ".join(patch.digest[:12] for patch in plan.patches),
+                "patches": " ".join(abbrev(patch.digest) for patch in plan.patches),
                 "compiler": f"{plan.toolchain.compiler}, ROCm {plan.toolchain.version or 'none'}",
                 "options": " ".join(
                     f"{name}={value if len(value) < 9 and '/' not in value else '...'}"

@@ -15,6 +15,7 @@ from rocmforge.measure.results import Result, Row, Test
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import gpus
+from rocmforge.wording import abbrev
 
 REPEATS = 2  # in one process; their mean is the round's sample
 # llama-bench ignores the variables that llama-server reads, so a recipe's are given to both as flags.
@@ -70,7 +71,7 @@ def flags(chosen: dict[str, str], tool: str = "llama-bench") -> list[str]:
 def _variants(method: Method, build: Build, seen: devices.Seen) -> Iterator[dict[str, str]]:
     for kv, mode, count in product(method.kv or [""], method.split_modes or [""], method.gpu_counts or [0]):
         if count > len(seen.devices):
-            raise InputError(f"{build.manifest.id[:12]} sees {len(seen.devices)} GPUs, not {count}", "lower --gpus")
+            raise InputError(f"{abbrev(build.manifest.id)} sees {len(seen.devices)} GPUs, not {count}", "lower --gpus")
         chosen = {"type_k": kv.partition("/")[0], "type_v": kv.rpartition("/")[2], "split_mode": mode}
         chosen["devices"] = ",".join(device.name for device in seen.devices[:count])
         yield settings(build) | {name: value for name, value in chosen.items() if value}
@@ -86,7 +87,9 @@ def _llama_bench(home: Home, build: Build, checks: Checks, chosen: dict[str, str
     try:
         return tables.parse(output, "", "llama-bench").rows
     except InputError as error:
-        raise runner.BinaryError(f"llama-bench of {build.manifest.id[:12]} gave no result: {error.message}") from error
+        raise runner.BinaryError(
+            f"llama-bench of {abbrev(build.manifest.id)} gave no result: {error.message}"
+        ) from error
 
 
 def _facts(build: Build, seen: devices.Seen, method: Method) -> dict[str, str]:

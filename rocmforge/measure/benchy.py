@@ -18,6 +18,7 @@ from rocmforge.measure.results import Row
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.runtime import launch
 from rocmforge.store.builds import Build, Store
+from rocmforge.wording import abbrev
 
 LOOPBACK = "127.0.0.1"
 TOKENIZER = "openai-community/gpt2"  # llama-benchy's own fallback; it only sizes the prompts
@@ -42,7 +43,7 @@ def serving(home: Home, build: Build, options: Sequence[str], timeout: int, log:
     """The URL of a server that is ready. If the block fails because the server died, that is the error."""
     with socket.create_server((LOOPBACK, 0)) as free:
         port = free.getsockname()[1]
-    url, what = f"http://{LOOPBACK}:{port}", f"llama-server of {build.manifest.id[:12]}"
+    url, what = f"http://{LOOPBACK}:{port}", f"llama-server of {abbrev(build.manifest.id)}"
     env = launch.environment(home, build, os.environ)
     for name in ("LLAMA_API_KEY", "LLAMA_ARG_API_PREFIX", "LLAMA_ARG_SSL_KEY_FILE", "LLAMA_ARG_SSL_CERT_FILE"):
         env.pop(name, None)

@@ -192,16 +192,16 @@ def run(home: Home, build: Build, checks: Checks, baseline: Build | None) -> Rep
 def save(home: Home, report: Report) -> Report:
     for result in report.measured:
         results.save(home, result)
-    files.write_atomic(home.data / "checks" / f"{report.id}.json", files.pretty_json(report.checks))
+    files.write_atomic(home.checks / f"{report.id}.json", files.pretty_json(report.checks))
     return report
 
 
 def last(home: Home, id: str) -> list[Check]:
-    path = home.data / "checks" / f"{id}.json"
+    path = home.checks / f"{id}.json"
     return msgspec.json.decode(path.read_bytes(), type=list[Check]) if path.exists() else []
 
 
-def of(home: Home, build: Build) -> Checks:
+def of_recipe(home: Home, build: Build) -> Checks:
     """Those of the recipe that the build's name came from."""
     path = build.reference and build.reference.request.recipe
     return load.load(home, path).checks if path and Path(path).exists() else Checks()

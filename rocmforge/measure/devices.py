@@ -12,6 +12,7 @@ from rocmforge.recipe.check_settings import COMMON_BINARIES
 from rocmforge.runtime import launch
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import gpus
+from rocmforge.wording import abbrev
 
 LIST_SECONDS = 120
 _SOFTWARE = re.compile(r"(?i)llvmpipe|lavapipe|swiftshader")
@@ -60,7 +61,9 @@ def seen(home: Home, build: Build) -> Seen:
     if not wants_gpu(build):
         return Seen([], "", "")
     if not (binary := lister(build)):
-        raise InputError(f"{build.manifest.id[:12]} has no binary that lists devices", "add llama-bench to `binaries:`")
+        raise InputError(
+            f"{abbrev(build.manifest.id)} has no binary that lists devices", "add llama-bench to `binaries:`"
+        )
     output = runner.said(runner.run(home, build, [binary, "--list-devices"], LIST_SECONDS))
     listed = re.findall(r"(?m)^  ((?:ROCm|Vulkan)\d+): (.*) \(\d+ MiB, \d+ MiB free\)", output)
     return Seen([Device(*device) for device in listed], _driver(build, output), output)

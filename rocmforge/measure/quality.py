@@ -10,6 +10,7 @@ from rocmforge.home import Home
 from rocmforge.measure import runner
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.store.builds import Build, Store
+from rocmforge.wording import abbrev
 
 MAX_TEXT = 64 << 20
 MIN_TOKENS = 100  # below which llama-perplexity prints no statistics
@@ -77,5 +78,5 @@ def measure(home: Home, build: Build, baseline: Build, checks: Checks) -> Qualit
         said = runner.said(runner.run(home, build, [*argv, "--kl-divergence"], checks.timeout))
     found = [re.search(rf"{name} *: *(-?(?:[\d.]+|nan|inf))", said) for name in _FIGURES]
     if not all(found):
-        raise runner.BinaryError(f"llama-perplexity of {build.manifest.id[:12]} gave no figures")
+        raise runner.BinaryError(f"llama-perplexity of {abbrev(build.manifest.id)} gave no figures")
     return Quality(float(base[2]), *(float(figure[1]) for figure in found if figure))

@@ -69,7 +69,7 @@ def new_run() -> str:
 
 
 def _folder(home: Home) -> Path:
-    return home.data / "results"
+    return home.results
 
 
 def save(home: Home, result: Result) -> Path:
@@ -114,4 +114,4 @@ def model_facts(home: Home, model: str | None) -> dict[str, str]:
             hashes = [files.file_sha256(part) for part in parts]
         return hashes[0] if len(hashes) == 1 else files.digest(hashes)
 
-    return {"model": path.stem, "model_sha256": home.remember("model", stamps, str, hashed)}
+    return {"model": path.stem, "model_sha256": home.caches.get_or_compute("model", stamps, str, hashed)}

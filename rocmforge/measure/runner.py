@@ -13,6 +13,7 @@ from rocmforge.home import Home
 from rocmforge.runtime import launch
 from rocmforge.store.builds import Build, Store
 from rocmforge.toolchain import failures
+from rocmforge.wording import abbrev
 
 _SIGNALS = {int(number): number.name for number in signal.Signals}
 
@@ -39,7 +40,7 @@ def failure(what: str, status: int, output: bytes) -> BinaryError:
 def run(
     home: Home, build: Build, argv: Sequence[str], timeout: int, *, check: bool = True, model: str | None = None
 ) -> process.Result:
-    what = f"{argv[0]} of {build.manifest.id[:12]}"
+    what = f"{argv[0]} of {abbrev(build.manifest.id)}"
     with home.lease(build.path.name), ExitStack() as stack:
         if model and "," in model:  # llama-bench would take it for a list, so it gets a link to each of its files
             work = stack.enter_context(Store(home).scratch())

@@ -16,6 +16,7 @@ from rocmforge.source import patchstore, pin, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
+from rocmforge.wording import abbrev
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _base(working: Working, tip: str) -> str:
     pinned = git.maybe("rev-parse", "--verify", "--quiet", f"{recipe.commit}^{{commit}}")
     if not pinned or git.maybe("merge-base", "--is-ancestor", pinned, tip) is None:
         fix = "check the recipe out again, or name the upstream commit that the branch starts from with --base"
-        raise InputError(f"the branch does not start from {recipe.commit[:12]}, which {recipe.name} pins", fix)
+        raise InputError(f"the branch does not start from {abbrev(recipe.commit)}, which {recipe.name} pins", fix)
     for name, url in working.remotes.items():
         same = url.removesuffix(".git").rstrip("/") == recipe.repo.removesuffix(".git").rstrip("/")
         fork = same and git.maybe("merge-base", tip, f"refs/remotes/{name}/{recipe.track}")
@@ -79,7 +80,7 @@ def _snapshot(store: GitStore, git: Git, head: str) -> str:
     return head if same else git("commit-tree", "-p", head, "-m", "Uncommitted edits", edited)
 
 
-def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[stack_files.Slot]:
+def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[stack_files.StackItem]:
     """Pair each commit with the patch that it came from: by its diff, or else by its subject."""
     before = patchstore.as_changes(store.git, old.commit, tree.commits(store, old)[-1])
     unpaired = list(zip(old.changes, before, strict=True))
@@ -101,15 +102,15 @@ def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[stack_
             and hunks.essence(canonical.diff) == hunks.essence(change.diff)
             and canonical.message == change.message
         ):
-            slots.append(stack_files.Slot(was, was, intact=True))
+            slots.append(stack_files.StackItem(was, was, intact=True))
         else:
-            slots.append(stack_files.Slot(replace(change, name=was.name) if was else change, was))
+            slots.append(stack_files.StackItem(replace(change, name=was.name) if was else change, was))
     return slots
 
 
 def _read(
     store: GitStore, working: Working, tip: str, base: str
-) -> tuple[tree.Patched, list[stack_files.Slot], tree.Patched]:
+) -> tuple[tree.Patched, list[stack_files.StackItem], tree.Patched]:
     git = working.git
     if git("rev-list", "--merges", f"{base}..{tip}"):
         raise InputError("the branch holds merge commits, which cannot be patches", "flatten it with `git rebase`")
@@ -128,7 +129,7 @@ def _read(
         patched = None
     if not patched or patched.tree != wanted:  # an old file applies at another place now
         slots = [
-            stack_files.Slot(replace(change, name=slot.change.name), slot.was)
+            stack_files.StackItem(replace(change, name=slot.change.name), slot.was)
             for change, slot in zip(new, slots, strict=True)
         ]
         patched = tree.apply(store, base, [slot.change for slot in slots])
@@ -142,7 +143,7 @@ def source(store: GitStore, working: Working) -> tuple[Recipe, tree.Patched]:
     head = _commit(working.git, "HEAD")
     base = _base(working, head)
     patched = _read(store, working, _snapshot(store, working.git, head), base)[2]
-    recipe = pin.moved(working.recipe, base)
+    recipe = pin.with_commit(working.recipe, base)
     return msgspec.structs.replace(recipe, name=f"{recipe.name}-work"), patched
 
 
@@ -167,7 +168,7 @@ def export(store: GitStore, working: Working, branch: str, base: str | None) -> 
         old, slots, patched = _read(store, working, tip, start)
         if start == old.commit and [slot.change for slot in slots] == list(old.changes):
             return recipe.path, patched
-        build = recipe.build if start == old.commit else rebase.numbered(store, recipe, start).build
+        build = recipe.build_number if start == old.commit else rebase.numbered(store, recipe, start).build
         path = save.save(home, recipe, old.changes, stack_files.Revision(start, build, patched.tree, slots))
         if known:
             mark(git, load.load(home, path))

@@ -7,7 +7,7 @@ from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import SHIPPED, Home
 from rocmforge.recipe import load, lookup
-from rocmforge.recipe.edit import Text
+from rocmforge.recipe.edit import RecipeEditor
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore
 
@@ -24,14 +24,14 @@ def own_path(home: Home, recipe: Recipe) -> Path:
     return (home.config / "recipes" / recipe.path.name).resolve() if lookup.is_shipped(recipe.path) else recipe.path
 
 
-def text_of(home: Home, recipe: Recipe) -> Text:
+def text_of(home: Home, recipe: Recipe) -> RecipeEditor:
     path = own_path(home, recipe)
     if path == recipe.path:
-        return Text(path)
+        return RecipeEditor(path)
     if path.exists():
         raise InputError(f"{path} already overlays this recipe", f"name it as {recipe.name}, not by its path")
     note = f"# Overlays the shipped recipe. `rocmforge reset {recipe.name}` goes back to that.\n"
-    text = Text(path, f"{note}extends: {recipe.name}\noverlay: {fingerprint(recipe)}\n".encode())
+    text = RecipeEditor(path, f"{note}extends: {recipe.name}\noverlay: {fingerprint(recipe)}\n".encode())
     text.set(["description"], recipe.description or None)
     return text
 

@@ -80,12 +80,12 @@ class Run:
         for path, line in hunks.losses(replay.git, replay.old[index + 1], replay.new[index + 1], before, after):
             key = (files.sha256(hunks.essence(before)), path)
             if path in self.dropped:
-                home.keep("dropped", key, True)
-            elif not (index in replay.reused and home.recall("dropped", key, bool)):
+                home.pins.put("dropped", key, True)
+            elif not (index in replay.reused and home.pins.get("dropped", key, bool)):
                 names.append(f"{path}:{line}" if line else path)
         return names
 
-    def _judge(self, replay: Replay, conflicts: Collection[int]) -> tuple[list[Status], list[stack_files.Slot]]:
+    def _judge(self, replay: Replay, conflicts: Collection[int]) -> tuple[list[Status], list[stack_files.StackItem]]:
         statuses, slots = [], []
         pairs = zip(
             self.old[self.target.replaces :],
@@ -105,7 +105,7 @@ class Run:
                 if after.diff or not before.diff:
                     status.status = "clean" if clean else "merged"
                     fresh = replace(change, diff=after.diff, origin=None)
-                    slots.append(stack_files.Slot(change if after.diff == before.diff else fresh, change, clean))
+                    slots.append(stack_files.StackItem(change if after.diff == before.diff else fresh, change, clean))
                 elif status.lost or self.dropped & set(status.files):  # nothing is left of it, and not by upstream
                     status.status = "skipped"
         return statuses, slots
@@ -191,7 +191,7 @@ def target_at(store: GitStore, recipe: Recipe, ref: str | None) -> Target:
 
 def numbered(store: GitStore, recipe: Recipe, commit: str) -> Target:
     """A recipe that states its build number goes on doing so."""
-    return Target(commit, None if recipe.build is None else store.build_number(commit, recipe.repo) or None)
+    return Target(commit, None if recipe.build_number is None else store.build_number(commit, recipe.repo) or None)
 
 
 def attempt(store: GitStore, recipe: Recipe, target: Target, *, compare: bool = False) -> Outcome:
@@ -200,7 +200,7 @@ def attempt(store: GitStore, recipe: Recipe, target: Target, *, compare: bool = 
         return start(store, recipe, target, folder).finish(compare=compare)
 
 
-def moved(recipe: Recipe, outcome: Outcome) -> Recipe:
+def rebased_recipe(recipe: Recipe, outcome: Outcome) -> Recipe:
     """The recipe to build a rebase's `patched` with."""
     assert outcome.revision
-    return msgspec.structs.replace(pin.moved(recipe, outcome.onto), build=outcome.revision.build)
+    return msgspec.structs.replace(pin.with_commit(recipe, outcome.onto), build_number=outcome.revision.build)

@@ -32,7 +32,7 @@ class _Saved(msgspec.Struct):
 
 
 def folder_of(store: GitStore, recipe: Recipe) -> Path:
-    return store.home.data / "rebases" / f"{recipe.name}-{files.digest(str(overlay.own_path(store.home, recipe)))[:8]}"
+    return store.home.rebases / f"{recipe.name}-{files.digest(str(overlay.own_path(store.home, recipe)))[:8]}"
 
 
 def _state_file(folder: Path) -> Path:

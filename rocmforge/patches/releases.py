@@ -16,6 +16,7 @@ from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store.builds import Store
+from rocmforge.wording import abbrev
 
 
 class _Optional(msgspec.Struct):
@@ -99,7 +100,7 @@ def newest(store: GitStore, recipe: Recipe) -> tuple[str, rebase.Target | None, 
     return release.release, target, _notices(store, replaced)
 
 
-def moved(store: GitStore, recipe: Recipe) -> list[Notice]:
+def moved_patches(store: GitStore, recipe: Recipe) -> list[Notice]:
     """Pull requests and URLs are never pinned anew unasked: their new content is a stranger's code."""
     changes = patchstore.gather(store, recipe)
     found = []
@@ -110,7 +111,7 @@ def moved(store: GitStore, recipe: Recipe) -> list[Notice]:
                 head = add.pull_head(store, keys.repo or recipe.repo, keys.pr)
                 if not head.startswith(keys.head):
                     found.append(
-                        (f"pull request {keys.pr}", f"its head moved from {keys.head[:12]} to {head[:12]}", old)
+                        (f"pull request {keys.pr}", f"its head moved from {abbrev(keys.head)} to {abbrev(head)}", old)
                     )
             elif keys.url and (now := files.sha256(patchstore.from_url(store, keys.url, None)[1])) != keys.sha256:
                 found.append((public_url(keys.url), f"it now has sha256 {now}", old))

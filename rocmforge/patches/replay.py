@@ -48,8 +48,8 @@ class Replay:
         (inner / "info").mkdir()
         (inner / "info/sparse-checkout").write_text("!/*\n")
         (inner / "objects/info/alternates").write_bytes(os.fsencode(store.git.path / "objects"))
-        (store.home.data / "resolutions").mkdir(exist_ok=True)
-        (inner / "rr-cache").symlink_to(store.home.data / "resolutions")
+        (store.home.resolutions).mkdir(exist_ok=True)
+        (inner / "rr-cache").symlink_to(store.home.resolutions)
         with (inner / "config").open("a") as config:
             config.write(_CONFIG)
         return git

@@ -11,9 +11,9 @@ from rocmforge import files
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.patches import overlay, stack_files
-from rocmforge.patches.stack_files import Revision, Writes
+from rocmforge.patches.stack_files import FileEdits, Revision
 from rocmforge.recipe import load
-from rocmforge.recipe.edit import Text
+from rocmforge.recipe.edit import RecipeEditor
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore
 from rocmforge.source.gitstore import GitStore
@@ -26,7 +26,7 @@ class _Journal(msgspec.Struct):
     files: dict[str, bytes | None]
 
 
-def _render(home: Home, recipe: Recipe, revision: Revision, writes: Writes, *, keep_old: bool) -> bytes:
+def _render(home: Home, recipe: Recipe, revision: Revision, writes: FileEdits, *, keep_old: bool) -> bytes:
     text = overlay.text_of(home, recipe)
     if revision.commit != recipe.commit:
         text.set(["source", "commit"], revision.commit)
@@ -61,7 +61,9 @@ def _finish(path: Path) -> None:
         if path.read_bytes() == journal.interim:
             _put(journal.files)
             files.write_atomic(path, journal.final)
-    if not (path.exists() and any(str(folder.name) in str(item) for item in Text(path).data.get("patches", ()))):
+    if not (
+        path.exists() and any(str(folder.name) in str(item) for item in RecipeEditor(path).data.get("patches", ()))
+    ):
         files.remove_tree(folder)
 
 

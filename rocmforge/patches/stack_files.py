@@ -13,7 +13,7 @@ from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.plan import public_url
 from rocmforge.recipe import load, lookup
-from rocmforge.recipe.model import Entry, Recipe
+from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.source import patchstore
 from rocmforge.source.patchfile import Change
 
@@ -22,7 +22,7 @@ INHERITED = -1
 
 
 @dataclass(frozen=True)
-class Slot:
+class StackItem:
     """A patch of the new stack. `was` is the one it stands for; it is `intact` if that one's file still serves."""
 
     change: Change
@@ -37,12 +37,12 @@ class Revision:
     commit: str
     build: int | None
     tree: str
-    slots: Sequence[Slot]
+    slots: Sequence[StackItem]
     lead: dict[str, Any] | None = None
 
 
 @dataclass
-class Writes:
+class FileEdits:
     items: list[Item] = field(default_factory=list)
     files: dict[str, bytes | None] = field(default_factory=dict)  # None deletes
     inherit: bool = True
@@ -55,7 +55,7 @@ def relative(path: Path, recipe: Path) -> str:
     return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
 
 
-def _mail(slot: Slot) -> bytes:
+def _mail(slot: StackItem) -> bytes:
     """A copy of a published patch says where it came from, so that a withdrawal still reaches it."""
     change, was = slot.change, slot.was
     preamble = change.preamble
@@ -64,14 +64,14 @@ def _mail(slot: Slot) -> bytes:
     return preamble + change.diff
 
 
-def _file_name(slot: Slot, number: int) -> str:
+def _file_name(slot: StackItem, number: int) -> str:
     return patchstore.file_name(re.sub(r"^(\d+-)+|\.(patch|diff|mbox)\b", "", slot.change.name), number)
 
 
-def flat(folder: Path, path: Path, revision: Revision) -> Writes:
+def flat(folder: Path, path: Path, revision: Revision) -> FileEdits:
     """The whole stack as one folder of files."""
     written = {str(folder / _file_name(slot, number)): _mail(slot) for number, slot in enumerate(revision.slots, 1)}
-    return Writes([{"series": relative(folder, path)}] if written else [], dict(written), inherit=False)
+    return FileEdits([{"series": relative(folder, path)}] if written else [], dict(written), inherit=False)
 
 
 def _shared(home: Home, recipe: Recipe) -> set[Path]:
@@ -81,7 +81,7 @@ def _shared(home: Home, recipe: Recipe) -> set[Path]:
         if file.resolve() != recipe.path and not lookup.is_shipped(file):
             try:
                 other = load.load(home, file)
-                follows = other.places.get("source") == recipe.places.get("source")
+                follows = other.locations.get("source") == recipe.locations.get("source")
                 entries = [entry for entry in other.entries if entry.file != recipe.path or not follows]
                 paths |= {path.resolve() for entry in entries for path in patchstore.local_files(entry)}
             except InputError:
@@ -102,9 +102,9 @@ def _quilt(listing: Path, names: list[str]) -> bytes:
 class _InPlace:
     def __init__(self, home: Home, recipe: Recipe, path: Path, old: Sequence[Change]) -> None:
         self.path = path
-        self.writes = Writes()
+        self.writes = FileEdits()
         self.folder = path.with_suffix(".patches")  # for a new patch: that of the one before it
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, PatchEntry] = {}
         self.item_of: dict[int | None, int] = {}
         self.changes: dict[int, list[Change]] = {}
         for change in old:
@@ -121,9 +121,9 @@ class _InPlace:
             if alone and len(found) == len(self.changes[item]):
                 self.own[item] = found
 
-    def runs(self, slots: Sequence[Slot]) -> list[tuple[int | None, list[Slot]]]:
+    def runs(self, slots: Sequence[StackItem]) -> list[tuple[int | None, list[StackItem]]]:
         """The slots by the item that holds them. A new patch joins a folder before it, or else stands alone."""
-        runs: list[tuple[int | None, list[Slot]]] = []
+        runs: list[tuple[int | None, list[StackItem]]] = []
         for slot in slots:
             last = runs[-1][0] if runs else None
             joins = last is not None and last in self.own and bool(self.entries[last].keys.series)
@@ -133,13 +133,13 @@ class _InPlace:
             runs[-1][1].append(slot)
         return runs
 
-    def add(self, slot: Slot, position: int) -> Path:
+    def add(self, slot: StackItem, position: int) -> Path:
         names = (self.folder / _file_name(slot, number) for number in count(position))
         file = next(name for name in names if not name.exists() and str(name) not in self.writes.files)
         self.writes.files[str(file)] = _mail(slot)
         return file
 
-    def rewrite(self, item: int, slots: list[Slot], position: int) -> None:
+    def rewrite(self, item: int, slots: list[StackItem], position: int) -> None:
         before = self.own[item]
         self.folder = before[0].parent
         after = []
@@ -155,7 +155,7 @@ class _InPlace:
                 names = [os.path.relpath(file, listing.parent) for file in after]
                 self.writes.files[str(listing)] = _quilt(listing, names)
 
-    def plan(self, revision: Revision) -> Writes | None:
+    def plan(self, revision: Revision) -> FileEdits | None:
         runs = self.runs(revision.slots)
         items = [item for item, _ in runs if item is not None]
         inherits = INHERITED in self.changes and not revision.lead
@@ -177,6 +177,6 @@ class _InPlace:
         return self.writes
 
 
-def in_place(home: Home, recipe: Recipe, path: Path, old: Sequence[Change], revision: Revision) -> Writes | None:
+def in_place(home: Home, recipe: Recipe, path: Path, old: Sequence[Change], revision: Revision) -> FileEdits | None:
     """Keep the recipe's items and file names. None if a file that is not its own would have to change."""
     return _InPlace(home, recipe, path, old).plan(revision)

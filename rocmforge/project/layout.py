@@ -35,8 +35,8 @@ def read(store: GitStore, tree: str) -> Layout:
     return Layout(name, app, scope, git("rev-parse", f"{tree}:{scope}"))
 
 
-def of(store: GitStore, patched: trees.Patched) -> Layout:
+def of_patched(store: GitStore, patched: trees.Patched) -> Layout:
     def work() -> Layout:
         return read(store, trees.apply(store, patched.commit, patched.changes).tree)
 
-    return store.home.remember("layout", patched.tree, Layout, work)
+    return store.home.caches.get_or_compute("layout", patched.tree, Layout, work)

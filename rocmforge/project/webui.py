@@ -9,9 +9,9 @@ from pathlib import Path
 from rocmforge import files, process
 from rocmforge.errors import TreeError, WorkError
 from rocmforge.home import Home
-from rocmforge.plan import Page, public_url
+from rocmforge.plan import WebUI, public_url
 from rocmforge.project.layout import Layout
-from rocmforge.recipe.schema import PageKeys
+from rocmforge.recipe.schema import WebUIKeys
 from rocmforge.source import tree as trees
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Store
@@ -29,7 +29,7 @@ process.cwd = () => (/svelte.(src.)?compiler/.test(new Error().stack.split("\\n"
 
 
 def folder(home: Home, digest: str) -> Path:
-    return home.data / "pages" / digest
+    return home.pages / digest
 
 
 def keep(home: Home, made: Path) -> str:
@@ -86,7 +86,7 @@ def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isol
     return files.contained(work / layout.page_app / "dist", work)
 
 
-def _unpacked(home: Home, keys: PageKeys, work: Path) -> Path:
+def _unpacked(home: Home, keys: WebUIKeys, work: Path) -> Path:
     from rocmforge import download
 
     with download.fetched(home, keys.url, keys.sha256) as (archive, _):
@@ -96,24 +96,24 @@ def _unpacked(home: Home, keys: PageKeys, work: Path) -> Path:
 
 def known(home: Home, source: str | None, wanted: str | None = None) -> str | None:
     """The digest of the wanted page, or else of the one made from this source, if it is here."""
-    digests = filter(None, (wanted, home.recall("page", source, str)))
+    digests = filter(None, (wanted, home.pins.get("page", source, str)))
     return next((digest for digest in digests if folder(home, digest).exists()), None)
 
 
 def provide(
-    store: GitStore, ui: str | PageKeys, layout: Layout, toolchain: Toolchain, isolated: bool, wanted: str | None
-) -> Page:
+    store: GitStore, ui: str | WebUIKeys, layout: Layout, toolchain: Toolchain, isolated: bool, wanted: str | None
+) -> WebUI:
     home = store.home
-    archive = ui if isinstance(ui, PageKeys) else None
+    archive = ui if isinstance(ui, WebUIKeys) else None
     if not layout.page_app:
         if archive:
             raise WorkError("this tree takes no prebuilt web page", "remove `ui:` from the recipe")
-        return Page("in-tree")
+        return WebUI("in-tree")
     source = archive.sha256 if archive else layout.page_tree
     if not (digest := known(home, source, wanted)):
         with home.lock(f"page-{source}", "making the web page"), Store(home).scratch() as work:
             if not (digest := known(home, source)):
                 with home.report.step("make the web page"):
                     made = _unpacked(home, archive, work) if archive else _npm(store, layout, toolchain, work, isolated)
-                    digest = home.keep("page", source, keep(home, made))
-    return Page("archive" if archive else "source", digest, source, public_url(archive.url) if archive else None)
+                    digest = home.pins.put("page", source, keep(home, made))
+    return WebUI("archive" if archive else "source", digest, source, public_url(archive.url) if archive else None)

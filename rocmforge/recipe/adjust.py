@@ -11,7 +11,7 @@ from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.recipe import load, lookup, stacks
-from rocmforge.recipe.model import Entry, Recipe
+from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.recipe.schema import PatchKeys, RecipeKeys
 
 
@@ -60,7 +60,7 @@ def with_patches(home: Home, recipe: Recipe, added: Sequence[str]) -> Recipe:
         if keys.stack:
             stacks.add_stack(home, entries, what, None if "/" in what or "." in what else recipe.path, where)
         else:
-            entries.append(Entry(stacks.checked(keys, Path.cwd(), where), where))
+            entries.append(PatchEntry(stacks.checked(keys, Path.cwd(), where), where))
     return msgspec.structs.replace(recipe, entries=tuple(entries))
 
 

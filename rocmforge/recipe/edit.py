@@ -13,7 +13,7 @@ from rocmforge import files, yamlfile
 from rocmforge.errors import InputError
 
 
-class Text:
+class RecipeEditor:
     def __init__(self, path: Path, data: bytes | None = None) -> None:
         self.path = path
         data = files.read_limited(path, yamlfile.MAX_BYTES) if data is None else data

@@ -9,7 +9,7 @@ from typing import Any
 
 from rocmforge import files
 from rocmforge.errors import InputError
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 from rocmforge.recipe import gfx, values
 
 MAX_BYTES = 1 << 20
@@ -111,7 +111,7 @@ def _take(result: Imported, name: str, value: str) -> None:
     """Put one option where it belongs in a recipe."""
     keys, dropped = result.keys, result.dropped
     on = values.as_switch(value)
-    if (successor := knowledge("options")["retired"].get(name)) is not None:
+    if (successor := load_table("options")["retired"].get(name)) is not None:
         dropped[name] = "upstream retired it" + (f" for {successor}, which is used instead" if successor else "")
         if successor:
             _take(result, successor, value)

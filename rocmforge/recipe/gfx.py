@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from rocmforge.errors import InputError, suggest
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 
 TARGET = re.compile(r"gfx[0-9]{1,2}[0-9][0-9a-f]|gfx[0-9]+(-[0-9])?-generic")
 
@@ -14,11 +14,11 @@ def _fold(name: str) -> str:
 
 
 def is_igpu(target: str) -> bool:
-    return "igpu" in knowledge("gpus").get(target, {})
+    return "igpu" in load_table("gpus").get(target, {})
 
 
 def _names() -> dict[str, list[str]]:
-    gpus = knowledge("gpus")
+    gpus = load_table("gpus")
     names = {card: [target] for target, gpu in gpus.items() for card in gpu.get("cards", ())}
     for family in {gpu["family"] for gpu in gpus.values()}:
         members = [target for target, gpu in gpus.items() if gpu["family"] == family]
@@ -27,13 +27,13 @@ def _names() -> dict[str, list[str]]:
 
 
 def label(target: str) -> str:
-    cards = knowledge("gpus").get(target, {}).get("cards")
+    cards = load_table("gpus").get(target, {}).get("cards")
     return f"{target} ({', '.join(cards[:2])})" if cards else target
 
 
 def closest(name: str, targets: Iterable[str]) -> str:
     """A fix for a target that does not exist. Swapped digits are the usual slip."""
-    targets = [target for target in targets if target in knowledge("gpus")]
+    targets = [target for target in targets if target in load_table("gpus")]
     swapped = [target for target in targets if sorted(target) == sorted(name.lower())]
     if swapped:
         nearest = max(swapped, key=lambda target: (sum(map(str.__eq__, target, name.lower())), target))
@@ -62,7 +62,7 @@ def parse(given: str | Iterable[str], where: str | None = None) -> tuple[str, ..
             else:
                 typed = word if item.lower().startswith("g") else item
                 raise InputError(
-                    f"{typed!r} is not a GPU that rocmforge knows", closest(typed, knowledge("gpus")), where
+                    f"{typed!r} is not a GPU that rocmforge knows", closest(typed, load_table("gpus")), where
                 )
     if not found:
         raise InputError("the list of GPU targets is empty", "name one, such as gfx1201 or R9700", where)

@@ -9,11 +9,11 @@ import msgspec
 
 from rocmforge import yamlfile
 from rocmforge.errors import InputError
-from rocmforge.home import Home, knowledge
+from rocmforge.home import Home, load_table
 from rocmforge.plan import Mirror, is_local
 from rocmforge.recipe import check_settings, gfx, lookup, stacks, values
 from rocmforge.recipe.model import Condition, Recipe, TreeCheck
-from rocmforge.recipe.schema import PageKeys, RecipeKeys, SourceKeys, WhenKeys, Words
+from rocmforge.recipe.schema import RecipeKeys, SourceKeys, WebUIKeys, WhenKeys, Words
 from rocmforge.yamlfile import Document
 
 
@@ -30,16 +30,16 @@ def _rccl(value: str, where: str) -> str:
 
 def _cpu(value: str, where: str) -> str:
     level, *more = value.replace(" ", "").split("+")
-    table = knowledge("cpu")
+    table = load_table("cpu")
     features = [name.lower() for name in table["features"]]
     level = values.choice(level, ("native", *table["levels"]), "cpu", where)
     return "+".join([level, *(values.choice(name, features, "CPU feature", where).upper() for name in more)])
 
 
-def _page(value: str | PageKeys, where: str) -> str | PageKeys:
+def _page(value: str | WebUIKeys, where: str) -> str | WebUIKeys:
     if isinstance(value, str):
         return values.choice(value, ("source", "none"), "ui", where)
-    return PageKeys(values.url(value.url, where), values.sha256(value.sha256, where))
+    return WebUIKeys(values.url(value.url, where), values.sha256(value.sha256, where))
 
 
 def _mirror(given: str | Mirror, folder: Path, where: str) -> Mirror:
@@ -105,9 +105,9 @@ def _source(base: Recipe, source: SourceKeys, document: Document) -> dict[str, A
     if source.commit is not None:
         changes["commit"] = values.commit(source.commit, document.where("source", "commit"))
         if not base.commit.startswith(changes["commit"]):  # what was inherited describes another commit
-            changes |= {"build": None, "trees": ()}
+            changes |= {"build_number": None, "trees": ()}
     if source.build is not None:
-        changes["build"] = source.build
+        changes["build_number"] = source.build
     if source.track is not None:
         changes["track"] = source.track
     if source.mirrors is not None:
@@ -120,7 +120,7 @@ def _source(base: Recipe, source: SourceKeys, document: Document) -> dict[str, A
 
 def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Recipe:
     """Lay one file over what it extends."""
-    places = dict(base.places)
+    places = dict(base.locations)
     changes = _source(base, keys.source, document) if keys.source else {}
     for key, check in _REPLACED.items():
         if (value := getattr(keys, key)) is not None:
@@ -152,7 +152,7 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
         "cmake": base.cmake | _options(keys.cmake, document, ("cmake",), places),
         "env": base.env | values.variables(keys.env, document.where("env")),
     }
-    return msgspec.structs.replace(base, places=places, **changes)
+    return msgspec.structs.replace(base, locations=places, **changes)
 
 
 def from_document(home: Home, document: Document, chain: tuple[Path, ...] = ()) -> Recipe:
@@ -194,4 +194,4 @@ def check_owned(recipe: Recipe) -> None:
     for options in (recipe.cmake, *(block.cmake for block in recipe.when)):
         for name, value in options.items():
             if (advice := values.owner_advice(name)) and ours.get(name, "") != values.as_switch(value):
-                raise InputError(f"{name} is set by rocmforge", advice, recipe.places.get(f"cmake.{name}"))
+                raise InputError(f"{name} is set by rocmforge", advice, recipe.locations.get(f"cmake.{name}"))

@@ -6,10 +6,10 @@ import msgspec
 
 from rocmforge.plan import Backend, Mirror
 from rocmforge.recipe.check_settings import Checks
-from rocmforge.recipe.schema import PageKeys, PatchKeys, ReleaseKeys
+from rocmforge.recipe.schema import PatchKeys, ReleaseKeys, WebUIKeys
 
 
-class Entry(msgspec.Struct, frozen=True):
+class PatchEntry(msgspec.Struct, frozen=True):
     """One item of `patches`, with stacks expanded and paths made absolute."""
 
     keys: PatchKeys
@@ -40,10 +40,10 @@ class Recipe(msgspec.Struct, frozen=True):
     description: str = ""
     repo: str = ""
     commit: str = ""
-    build: int | None = None
+    build_number: int | None = None
     track: str = "HEAD"
     mirrors: tuple[Mirror, ...] = ()
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[PatchEntry, ...] = ()
     without: tuple[str, ...] = ()  # single patches to leave out, by name
     trees: tuple[TreeCheck, ...] = ()
     releases: ReleaseKeys | None = None
@@ -59,13 +59,13 @@ class Recipe(msgspec.Struct, frozen=True):
     cmake: dict[str, str] = {}
     hip_flags: tuple[str, ...] = ()
     binaries: tuple[str, ...] = ()
-    ui: str | PageKeys = "source"
+    ui: str | WebUIKeys = "source"
     env: dict[str, str] = {}
     when: tuple[Condition, ...] = ()
     checks: Checks = Checks()
-    places: dict[str, str] = {}  # file:line of each key, and of each option as cmake.NAME
+    locations: dict[str, str] = {}  # file:line of each key, and of each option as cmake.NAME
 
-    def given(self, gfx: tuple[str, ...]) -> "Recipe":
+    def for_targets(self, gfx: tuple[str, ...]) -> "Recipe":
         """The recipe with the `when` blocks that hold for these targets merged in."""
         recipe = self
         for block in self.when:

@@ -40,7 +40,7 @@ class PatchKeys(Keys, frozen=True):
     base: str | None = None
 
 
-class PageKeys(Keys, frozen=True):
+class WebUIKeys(Keys, frozen=True):
     """A prebuilt web page: a tar file with index.html in it."""
 
     url: str
@@ -112,7 +112,7 @@ class RecipeKeys(Keys, frozen=True):
     cmake: dict[str, Words] = {}
     hip_flags: Words | None = None
     binaries: Words | None = None
-    ui: Annotated[str | PageKeys | None, Meta(description="source, none, or an archive")] = None
+    ui: Annotated[str | WebUIKeys | None, Meta(description="source, none, or an archive")] = None
     env: Annotated[dict[str, str], Meta(description="For running; not in the build id")] = {}
     when: list[WhenKeys] | None = None
     checks: Annotated[Words | CheckKeys | None, Meta(description="Names of checks, or a map with `run`")] = None

@@ -10,7 +10,7 @@ from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.recipe import lookup, values
-from rocmforge.recipe.model import Entry
+from rocmforge.recipe.model import PatchEntry
 from rocmforge.recipe.schema import PatchKeys, StackKeys
 
 MAX_CHAIN = 32
@@ -67,7 +67,7 @@ def checked(keys: PatchKeys, folder: Path, where: str) -> PatchKeys:
 
 
 def add_stack(
-    home: Home, entries: list[Entry], name: str, beside: Path | None, where: str, chain: tuple[Path, ...] = ()
+    home: Home, entries: list[PatchEntry], name: str, beside: Path | None, where: str, chain: tuple[Path, ...] = ()
 ) -> None:
     """Append a stack after those that it requires. A stack that is there already is not added again."""
     path = lookup.find(home, "patches", name, beside=beside, where=where)
@@ -80,12 +80,16 @@ def add_stack(
     for other in required:
         add_stack(home, entries, other, path, document.where("requires"), (*chain, path))
     # An empty item marks the stack as present even if it only gathers others.
-    entries.append(Entry(PatchKeys(), where, path, path.stem, needs=required))
+    entries.append(PatchEntry(PatchKeys(), where, path, path.stem, needs=required))
     add_items(home, entries, stack.patches, document, (*chain, path))
 
 
 def add_items(
-    home: Home, entries: list[Entry], items: list[PatchKeys], document: yamlfile.Document, chain: tuple[Path, ...] = ()
+    home: Home,
+    entries: list[PatchEntry],
+    items: list[PatchKeys],
+    document: yamlfile.Document,
+    chain: tuple[Path, ...] = (),
 ) -> None:
     for index, item in enumerate(items):
         where = document.where("patches", index)
@@ -94,7 +98,7 @@ def add_items(
         if keys.stack:
             add_stack(home, entries, keys.stack, document.path, where, chain)
         else:
-            entries.append(Entry(keys, where, document.path, chain[-1].stem if chain else None))
+            entries.append(PatchEntry(keys, where, document.path, chain[-1].stem if chain else None))
         entries[first:] = [msgspec.structs.replace(entry, item=(document.path, index)) for entry in entries[first:]]
 
 

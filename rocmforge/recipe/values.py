@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from rocmforge.errors import InputError, suggest
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 from rocmforge.plan import is_local
 from rocmforge.recipe.schema import Words
 
@@ -121,4 +121,4 @@ def option(key: str, value: Words, where: str) -> tuple[str, str]:
 
 def owner_advice(key: str) -> str | None:
     """What to do instead, if this CMake option is rocmforge's to set."""
-    return next((fix for pattern, fix in knowledge("options")["owned"].items() if re.fullmatch(pattern, key)), None)
+    return next((fix for pattern, fix in load_table("options")["owned"].items() if re.fullmatch(pattern, key)), None)

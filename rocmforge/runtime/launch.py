@@ -30,7 +30,7 @@ def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, s
         env["LD_LIBRARY_PATH"] = ":".join(kept)
     if build.local.extras:  # a runtime that came in a bundle
         env["LD_LIBRARY_PATH"] = ":".join([f"{build.path}/runtime", *kept])
-    toolchain = base.of(build.local.toolchain)
+    toolchain = base.from_record(build.local.toolchain)
     if (build.path / "root").is_dir() or (toolchain and toolchain.kind == "debian"):
         env.setdefault("SSL_CERT_FILE", sandbox.CERTIFICATES)
     targets = build.manifest.plan.gfx
@@ -72,14 +72,14 @@ def _prefix(toolchain: Toolchain | None, folder: Path, env: process.Env) -> list
 
 def command(build: Build, argv: Sequence[str], env: process.Env) -> list[str]:
     """The command line that starts one of a build's binaries."""
-    return [*_prefix(base.of(build.local.toolchain), build.path, env), program(build, argv[0]), *argv[1:]]
+    return [*_prefix(base.from_record(build.local.toolchain), build.path, env), program(build, argv[0]), *argv[1:]]
 
 
 def enter(argv: Sequence[str], env: process.Env) -> int:
     """Become a command. Behind a root's prefix, wait for it instead and give its status."""
     if argv[0] == "bwrap":
-        return process.stand_in(argv, env)
-    process.become(argv, env)
+        return process.run_forwarding_signals(argv, env)
+    process.exec(argv, env)
 
 
 def run(home: Home, build: Build, argv: Sequence[str]) -> int:

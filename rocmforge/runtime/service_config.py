@@ -13,7 +13,7 @@ from rocmforge.store.builds import Store
 
 
 def folders(home: Home) -> list[Path]:
-    return [record.parent for record in home.data.glob(f"exports/*/{shims.RECORD}")]
+    return [record.parent for record in home.exports.glob(f"*/{shims.RECORD}")]
 
 
 def text(home: Home, what: str, form: str, model: Path | None, arguments: Sequence[str]) -> str:
@@ -27,7 +27,7 @@ def text(home: Home, what: str, form: str, model: Path | None, arguments: Sequen
         raise InputError("start-llama takes a server's options from its own `params`", "leave them out")
     name = what if store.named(what) else None
     title = name or store.id_of(build)[:12]
-    server = home.data / "exports" / title / "llama-server"
+    server = home.exports / title / "llama-server"
     argv = [str(server), *(["-m", str(model.absolute())] if model else []), *arguments]
     if not all(word.isprintable() for word in argv) or (form == "llama-swap" and "${" in " ".join(argv)):
         raise InputError(f"{form} would not take this command as it is", "leave out line breaks and ${")

@@ -12,6 +12,7 @@ from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.runtime import launch
 from rocmforge.store.builds import Build, Store
+from rocmforge.wording import abbrev
 
 RECORD = ".target.json"
 
@@ -28,7 +29,7 @@ class Target(msgspec.Struct, frozen=True):
             return named
         if found := store.get(self.id):
             return found.with_env(self.env)
-        raise WorkError(f"build {self.id[:12]} was removed", "pick another with `rocmforge use` or `export`")
+        raise WorkError(f"build {abbrev(self.id)} was removed", "pick another with `rocmforge use` or `export`")
 
 
 def target(folder: Path) -> Target:

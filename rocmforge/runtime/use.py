@@ -31,7 +31,7 @@ def locked(home: Home) -> AbstractContextManager[int]:
 
 
 def _current(home: Home) -> Path:
-    return home.data / "bin"
+    return home.in_use
 
 
 def history(home: Home) -> list[Path]:
@@ -80,7 +80,7 @@ def use(home: Home, build: Build, follows: str | None = None) -> InUse:
         past = history(home)
         target = shims.target(past[0]) if past else None
         again = target and (target.id, target.env) == (id, build.env)
-        folder = past[0] if again else home.data / "use" / f"{int(past[0].name) + 1 if past else 1:06}"
+        folder = past[0] if again else home.generations / f"{int(past[0].name) + 1 if past else 1:06}"
         if not again:
             files.remove_tree(folder)  # what a rollback or a kill left
         shims.write(home, folder, build)

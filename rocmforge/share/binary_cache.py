@@ -10,12 +10,13 @@ from rocmforge.builder.resolve import Resolved
 from rocmforge.errors import RocmforgeError, WorkError
 from rocmforge.home import Home
 from rocmforge.store.builds import Build, Local, Store
+from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
     from rocmforge.cache.shared import Shared
 
 
-def wrap(home: Home, build: Build) -> bytes:
+def export_build(home: Home, build: Build) -> bytes:
     """A bundle, without the environment to run it in."""
     from rocmforge.share import pack
 
@@ -24,7 +25,7 @@ def wrap(home: Home, build: Build) -> bytes:
         return (work / "parcel").read_bytes()
 
 
-def unwrap(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -> Build:
+def import_build(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -> Build:
     """Check every file, and put it in the store. Without `resolved`, it counts as installed from a bundle."""
     from rocmforge.builder import check_outputs, compile
     from rocmforge.share import bundle, remake
@@ -35,14 +36,14 @@ def unwrap(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -
         (work / "parcel").write_bytes(data)
         with bundle.opened(home, work / "parcel") as (folder, made, index):
             if made.id != id or index.extras:
-                raise WorkError(f"asked for build {id[:12]}, and got a bundle of {made.id[:12]}")
+                raise WorkError(f"asked for build {abbrev(id)}, and got a bundle of {abbrev(made.id)}")
             toolchain = resolved.toolchain if resolved else remake.toolchain_of(home, made.plan)
             check_outputs.link_runtime(Sandbox(toolchain, folder.parent, writable=False), folder)
             if resolved:
                 compile.add_local_files(home, resolved, folder)
             else:
                 Local(msgspec.to_builtins(toolchain), installed=True).write(folder)
-            with store.making(id):
+            with store.build_lock(id):
                 return store.add(folder, id)
 
 
@@ -53,23 +54,23 @@ def _name(id: str) -> str:
 def publish(home: Home, shared: "Shared", build: Build) -> None:
     if shared.writes and not shared.trouble:
         with home.report.step("send the build to the shared cache"):
-            shared.put(_name(build.manifest.id), wrap(home, build))
+            shared.put(_name(build.manifest.id), export_build(home, build))
 
 
-def obtain(home: Home, resolved: Resolved, effort: local.Effort) -> local.Built:
+def obtain(home: Home, resolved: Resolved, effort: local.BuildOptions) -> local.Built:
     """From the store, or else the shared cache, or else the compiler."""
     id = resolved.plan.id
     if not (home.settings.shared_cache and effort.cache and effort.shared) or Store(home).get(id):
         return local.build(home, resolved, effort)
-    from rocmforge.cache.shared import of
+    from rocmforge.cache.shared import configured
 
-    shared = of(home)
+    shared = configured(home)
     assert shared
     with home.lease(id):
         if data := shared.get_large(_name(id)):
             try:
                 with home.report.step("take the build from the shared cache"):
-                    return local.Built(id, unwrap(home, data, id, resolved), reused=True)
+                    return local.Built(id, import_build(home, data, id, resolved), reused=True)
             except RocmforgeError as error:
                 home.report.warn(f"the shared cache's build is of no use here: {error.message}")
         elif shared.counts["refused"]:

@@ -94,7 +94,7 @@ def _licences(toolchain: Toolchain) -> dict[str, Content]:
 
 
 def collect(build: Build, env: dict[str, str]) -> dict[str, Content]:
-    toolchain = base.of(build.local.toolchain)
+    toolchain = base.from_record(build.local.toolchain)
     members: dict[str, Content]
     if toolchain is None:  # it brought its own
         members = {extra.path: build.path / extra.path for extra in build.local.extras}

@@ -107,7 +107,7 @@ def _toolchain_now(home: Home, build: Build) -> list[Difference]:
     from rocmforge.toolchain import base, identity
 
     plan = build.manifest.plan
-    toolchain = base.of(build.local.toolchain)
+    toolchain = base.from_record(build.local.toolchain)
     if toolchain is None:
         return []
     if not toolchain.on_host(toolchain.cxx).exists():

@@ -18,6 +18,7 @@ from rocmforge.share import bundle, pack
 from rocmforge.store.builds import Build, Local, Request, Store
 from rocmforge.toolchain import catalog, gpus, manage, sandbox
 from rocmforge.toolchain.base import Toolchain
+from rocmforge.wording import abbrev
 
 
 @contextmanager
@@ -81,12 +82,12 @@ def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]]
             check_outputs.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
         extras = tuple(extra for extra in index.extras if not extra.path.startswith("sources/"))
         Local(msgspec.to_builtins(toolchain), env, installed=True, extras=extras).write(folder)
-        with home.lease(made.id), store.making(made.id):
+        with home.lease(made.id), store.build_lock(made.id):
             build = store.add(folder, made.id)
             if build.manifest.outputs != made.outputs:
                 raise WorkError(
-                    f"the store has build {made.id[:12]} with other bytes, and keeps it", "see `rocmforge diff`"
+                    f"the store has build {abbrev(made.id)} with other bytes, and keeps it", "see `rocmforge diff`"
                 )
             if not store.reference(made.recipe):
-                store.point(made.recipe, made.id, env, Request())
+                store.set_reference(made.recipe, made.id, env, Request())
     return build

@@ -11,7 +11,7 @@ import msgspec
 from rocmforge import yamlfile
 from rocmforge.builder import draft, resolve
 from rocmforge.errors import InputError, WorkError
-from rocmforge.home import Home, knowledge
+from rocmforge.home import Home, load_table
 from rocmforge.manifest import Manifest
 from rocmforge.plan import Patch, Plan
 from rocmforge.recipe import gfx as gfx_names
@@ -22,6 +22,7 @@ from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.toolchain import catalog, debian, gpus, identity, manage, needs
 from rocmforge.toolchain.base import Toolchain
+from rocmforge.wording import abbrev
 
 WHERE = "the manifest"
 
@@ -59,7 +60,7 @@ def changes_of(store: GitStore, plan: Plan) -> list[Change]:
 
 def _cpu(features: Sequence[str]) -> str:
     """The highest level that these features cover, and the rest by name."""
-    levels = knowledge("cpu")["levels"]
+    levels = load_table("cpu")["levels"]
     level = [name for name, needed in levels.items() if set(needed) <= set(features)][-1]
     return "+".join([level, *(name for name in features if name not in levels[level])])
 
@@ -121,7 +122,7 @@ def write_recipe(home: Home, made: Manifest, name: str) -> Path:
     if who.packages and not who.name.startswith(debian.SHARED):
         pinned = {"toolchain": who.name.rpartition("-")[0]}
     keys = {
-        "description": f"From build {made.id[:12]}",
+        "description": f"From build {abbrev(made.id)}",
         **recipe_keys(plan),
         **pinned,
         **({"patches": items} if items else {}),

@@ -55,7 +55,7 @@ def _cause(differences: list[diff.Difference]) -> str:
 def reproduce(
     home: Home,
     made: Manifest,
-    effort: local.Effort,
+    effort: local.BuildOptions,
     *,
     gfx: str | None = None,
     rocm: str | None = None,
@@ -72,7 +72,7 @@ def reproduce(
     with home.lease(id), local.compiled(home, resolved, replace(effort, shared=False)) as stage:
         fresh = manifest.read(stage / manifest.LOCATION)
         if store.get(id):
-            path = home.data / "reproduced" / id
+            path = home.reproduced / id
             files.remove_tree(path)
             path.parent.mkdir(exist_ok=True)
             stage.rename(path)

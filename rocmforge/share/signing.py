@@ -13,7 +13,7 @@ NAMESPACE = "rocmforge"
 
 def _keygen(path: Path, *args: str | Path) -> process.Result:
     with path.open("rb") as file:
-        return process.attended(["ssh-keygen", "-Y", *args], file)
+        return process.run_interactive(["ssh-keygen", "-Y", *args], file)
 
 
 def sign(path: Path, key: Path, output: Path) -> None:

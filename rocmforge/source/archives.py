@@ -48,7 +48,7 @@ def _place(name: str) -> str | None:
 
 
 @contextmanager
-def opened(home: Home, mirror: Mirror, step: Step) -> Iterator[Path]:
+def unpacked(home: Home, mirror: Mirror, step: Step) -> Iterator[Path]:
     """A bundle's file, or a folder that holds a bare repo for each one in a source archive."""
     if mirror.bundle:
         url = Path(mirror.bundle).as_uri() if is_local(mirror.bundle) and "://" not in mirror.bundle else mirror.bundle

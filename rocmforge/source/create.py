@@ -34,7 +34,7 @@ def new(home: Home, name: str, extends: str, repo: str | None, at: str | None, k
         head = {"source": source | ({"track": at} if at and f"refs/heads/{at}" in store.list_refs(repo, at) else {})}
     elif at:
         moved = pin.at(home, load.load(home, extends), at)
-        head["source"] = {"commit": moved.commit} | ({"build": moved.build} if moved.build else {})
+        head["source"] = {"commit": moved.commit} | ({"build": moved.build_number} if moved.build_number else {})
     return write(home, path, head | keys, {})
 
 

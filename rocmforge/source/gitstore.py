@@ -12,6 +12,7 @@ from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Mirror, public_url
 from rocmforge.source.git import Git
+from rocmforge.wording import abbrev
 
 PROBE_SECONDS = 5  # for a place that has another behind it
 LAST_PROBE_SECONDS = 30
@@ -21,7 +22,7 @@ FIRST_DEPTH = 32
 class GitStore:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.path = home.data / "git"
+        self.path = home.git
         self._silent: dict[str, str] = {}  # why each URL did not answer
 
     @cached_property
@@ -119,14 +120,14 @@ class GitStore:
 
         places = [Mirror(git=repo), *mirrors]
         reasons = []
-        with self.home.report.step(f"fetch {commit[:12]}") as step:
+        with self.home.report.step(f"fetch {abbrev(commit)}") as step:
             for place in places:
                 label = public_url(url) if (url := place.git or place.bundle) else f"PyPI's {place.pypi}"
                 try:
                     if place.git:
                         self._from_git(place.git, commit, LAST_PROBE_SECONDS if place is places[-1] else PROBE_SECONDS)
                     else:
-                        with archives.opened(self.home, place, step) as path:
+                        with archives.unpacked(self.home, place, step) as path:
                             if place.bundle:
                                 self.fetch(str(path), f"+refs/*:refs/seen/{files.digest(place)[:16]}/*")
                             else:
@@ -209,4 +210,4 @@ class GitStore:
             except WorkError:
                 return 0
 
-        return self.home.remember("build-number", commit, int, count)
+        return self.home.pins.get_or_compute("build-number", commit, int, count)

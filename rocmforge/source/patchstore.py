@@ -11,11 +11,12 @@ import msgspec
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.plan import Origin, Patch, is_local, public_url
-from rocmforge.recipe.model import Entry, Recipe
+from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.source import patchfile
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import FIRST_DEPTH, GitStore
 from rocmforge.source.patchfile import Change
+from rocmforge.wording import abbrev
 
 MAX_COMMITS = 1000
 # Options that make git give the same diff in every repo.
@@ -30,7 +31,7 @@ File = tuple[str, bytes, Origin | None]  # name, content, and where it is publis
 
 
 def _path(store: GitStore, sha256: str) -> Path:
-    return store.home.data / "patches" / sha256
+    return store.home.patches / sha256
 
 
 def kept(store: GitStore, sha256: str | None) -> bytes | None:
@@ -61,7 +62,7 @@ def series_name(line: str) -> str:
     return re.sub(r"(^|\s)#.*", "", line).strip().removesuffix("-p1").rstrip()
 
 
-def local_files(entry: Entry) -> list[Path]:
+def local_files(entry: PatchEntry) -> list[Path]:
     """An entry's files on this machine. A folder gives those in its quilt `series` file, or else all in name order."""
     if not entry.keys.series:
         return [Path(entry.keys.file)] if entry.keys.file else []
@@ -94,18 +95,18 @@ def from_url(store: GitStore, url: str, pin: str | None) -> File:
 
 def from_repo(store: GitStore, repo: str, commit: str, path: str, pin: str | None, where: str | None) -> File:
     home = store.home
-    full, sha256 = home.recall("repo-file", (commit, path), tuple[str, str]) or (commit, pin)
+    full, sha256 = home.pins.get("repo-file", (commit, path), tuple[str, str]) or (commit, pin)
     data = kept(store, sha256) if len(full) == 40 else None
     if data is None:
         full = store.obtain(commit, repo, where=where)
         size = store.git.maybe("cat-file", "-s", f"{full}:{path}")
         if size is None:
             fix = suggest(path, store.git.names("ls-tree", "-r", "--name-only", full))
-            raise InputError(f"commit {full[:12]} has no file {path}", fix, where)
+            raise InputError(f"commit {abbrev(full)} has no file {path}", fix, where)
         if int(size) > patchfile.MAX_BYTES:
             raise InputError(f"{path} is over the limit of {patchfile.MAX_BYTES >> 20} MiB", where=where)
         data = store.git.run("cat-file", "blob", f"{full}:{path}").stdout
-        home.keep("repo-file", (commit, path), (full, keep(store, data)))
+        home.pins.put("repo-file", (commit, path), (full, keep(store, data)))
     return PurePosixPath(path).name, _check(path, data, pin, where), Origin(repo=repo, commit=full, path=path)
 
 
@@ -136,20 +137,20 @@ def _range_mails(store: GitStore, base: str, tip: str, where: str | None) -> lis
     if int(git("rev-list", "--count", f"{base}..{tip}")) > MAX_COMMITS:
         raise InputError(f"the range holds more than {MAX_COMMITS} commits", "use the fork as `source`", where)
     if git("rev-list", "--merges", f"{base}..{tip}"):
-        tip = git("commit-tree", "-p", base, "-m", f"Changes of {base[:12]}..{tip[:12]}", f"{tip}^{{tree}}")
+        tip = git("commit-tree", "-p", base, "-m", f"Changes of {abbrev(base)}..{abbrev(tip)}", f"{tip}^{{tree}}")
     return [(change.name, change.preamble + change.diff) for change in as_changes(git, base, tip)]
 
 
 def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | None) -> list[File]:
-    known = store.home.recall("range", (base, tip), tuple[str, str, list[tuple[str, str]]])
+    known = store.home.pins.get("range", (base, tip), tuple[str, str, list[tuple[str, str]]])
     if known is None or any(kept(store, sha256) is None for _, sha256 in known[2]):
         first, last = (store.obtain(commit, repo, where=where) for commit in (base, tip))
         if store.fork_point(last, repo, first, repo) != first:
             raise InputError(
-                f"{base[:12]} is not an ancestor of {tip[:12]}", "`rocmforge patch add` finds the base", where
+                f"{abbrev(base)} is not an ancestor of {abbrev(tip)}", "`rocmforge patch add` finds the base", where
             )
         mails = [(name, keep(store, mail)) for name, mail in _range_mails(store, first, last, where)]
-        known = store.home.keep("range", (base, tip), (first, last, mails))
+        known = store.home.pins.put("range", (base, tip), (first, last, mails))
     origin = Origin(repo=repo, base=known[0], commit=known[1])
     return [(name, _path(store, sha256).read_bytes(), origin) for name, sha256 in known[2]]
 
@@ -162,10 +163,10 @@ def branch_base(store: GitStore, recipe: Recipe, repo: str, head: str, where: st
         base = store.fork_point(head, repo, tip, recipe.repo)
         if base and base != head:
             return base
-    raise InputError(f"{head[:12]} has no commits of its own on top of upstream", "drop it, or give `base:`", where)
+    raise InputError(f"{abbrev(head)} has no commits of its own on top of upstream", "drop it, or give `base:`", where)
 
 
-def _files(store: GitStore, recipe: Recipe, entry: Entry) -> Iterable[File]:
+def _files(store: GitStore, recipe: Recipe, entry: PatchEntry) -> Iterable[File]:
     keys, where = entry.keys, entry.where
     repo = keys.repo or recipe.repo
     if keys.file or keys.series:
@@ -183,7 +184,7 @@ def _files(store: GitStore, recipe: Recipe, entry: Entry) -> Iterable[File]:
     elif head := keys.head:
         if len(head) < 40 and not store.held(head):  # it cannot be asked for by hash, and is on no branch
             store.fetch(repo, f"refs/pull/{keys.pr}/head", f"--depth={FIRST_DEPTH}")
-        base = keys.base or store.home.remember(
+        base = keys.base or store.home.pins.get_or_compute(
             "pr-base", head, str, lambda: branch_base(store, recipe, repo, head, where)
         )
         yield from ((f"pr{keys.pr}-{name}", *rest) for name, *rest in from_range(store, repo, base, head, where))  # type: ignore[misc]

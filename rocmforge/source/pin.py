@@ -15,12 +15,12 @@ def tag_number(ref: str) -> int | None:
     return int(tag[1]) if tag else None
 
 
-def moved(recipe: Recipe, commit: str, ref: str | None = None) -> Recipe:
+def with_commit(recipe: Recipe, commit: str, ref: str | None = None) -> Recipe:
     """The recipe at a commit. Its `tree` and build number no longer apply, but a tag bN gives one."""
     if commit == recipe.commit:
         return recipe
-    return msgspec.structs.replace(recipe, commit=commit, build=tag_number(ref or commit), trees=())
+    return msgspec.structs.replace(recipe, commit=commit, build_number=tag_number(ref or commit), trees=())
 
 
 def at(home: Home, recipe: Recipe, ref: str) -> Recipe:
-    return moved(recipe, GitStore(home).resolve(ref, recipe.repo, recipe.mirrors), ref)
+    return with_commit(recipe, GitStore(home).resolve(ref, recipe.repo, recipe.mirrors), ref)

@@ -14,6 +14,7 @@ from rocmforge.source import patchstore
 from rocmforge.source.git import NEUTRAL_DATE, Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change, Message
+from rocmforge.wording import abbrev
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,11 @@ def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]
                     raise InputError(f"{change.name} is damaged: {said}", "save it again from where it came, unedited")
                 if not git.run(*apply, "--reverse", "--check", input=change.diff, env=env, check=False).returncode:
                     fix = f"drop it from the recipe, or pass --without {change.name}"
-                    raise TreeError(f"{change.name} is already in {commit[:12]} or an earlier patch", fix)
+                    raise TreeError(f"{change.name} is already in {abbrev(commit)} or an earlier patch", fix)
                 fix = "pin the commit that it was written for, and move it with `rocmforge rebase`"
                 if "\u00a0".encode() in change.diff:
                     fix = "it holds no-break spaces, as text copied from a web page does: save the raw file instead"
-                raise TreeError(f"{change.name} does not apply to {commit[:12]}\n{said}", fix)
+                raise TreeError(f"{change.name} does not apply to {abbrev(commit)}\n{said}", fix)
             trees.append(git("write-tree", env=env))
     return trees
 
@@ -55,15 +56,15 @@ def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]
 def apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: bool = True) -> Patched:
     """Apply all patches or none. With `present` off, the hashes are enough and git is not asked twice."""
     key = (commit, [change.digest for change in changes])
-    trees = store.home.recall("trees", key, list[str])
+    trees = store.home.caches.get("trees", key, list[str])
     if trees is None or (present and store.git.maybe("cat-file", "-e", trees[-1]) is None):
-        trees = store.home.keep("trees", key, _apply(store, commit, changes))
+        trees = store.home.caches.put("trees", key, _apply(store, commit, changes))
     return Patched(commit, changes, trees)
 
 
 def prepare(store: GitStore, recipe: Recipe, *, present: bool = True) -> Patched:
     """Fetch a recipe's commit and patches, apply them, and check each `tree` at its point."""
-    commit = store.obtain(recipe.commit, recipe.repo, recipe.mirrors, recipe.places.get("source"))
+    commit = store.obtain(recipe.commit, recipe.repo, recipe.mirrors, recipe.locations.get("source"))
     patched = apply(store, commit, patchstore.gather(store, recipe), present=present)
     for check in recipe.trees:
         actual = patched.trees[sum((change.entry or 0) < check.after for change in patched.changes)]

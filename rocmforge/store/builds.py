@@ -17,6 +17,7 @@ from rocmforge import files, manifest
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
+from rocmforge.wording import abbrev
 
 FORMAT = 1
 MIN_PREFIX = 4
@@ -91,8 +92,8 @@ class Build:
 class Store:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.builds = home.data / "builds"
-        self.refs = home.data / "refs"
+        self.builds = home.builds
+        self.refs = home.refs
         self.marker = home.data / "format"
         if self.marker.exists() and int(self.marker.read_text()) > FORMAT:
             raise InputError(f"{home.data} was written by a newer rocmforge", "upgrade rocmforge")
@@ -131,7 +132,7 @@ class Store:
         chooser = given if given.rocm or given.toolchain else last
         return Request(given.recipe, chooser.rocm, chooser.toolchain, given.gfx or last.gfx)
 
-    def point(self, name: str, id: str, env: dict[str, str], request: Request) -> Reference:
+    def set_reference(self, name: str, id: str, env: dict[str, str], request: Request) -> Reference:
         with self.home.lock("refs", "changing references"):
             old = self.reference(name)
             new = Reference(id, env, (old.previous if old.id == id else old.id) if old else None, request)
@@ -175,7 +176,7 @@ class Store:
     def scratch(self) -> Iterator[Path]:
         """An empty folder on the store's file system. What a dead process left in it is cleared."""
         with files.first_free(self.home.lock_file("work"), count()) as number:
-            folder = self.home.data / "work" / str(number)
+            folder = self.home.work / str(number)
             files.remove_tree(folder)
             folder.mkdir(parents=True)
             try:
@@ -183,11 +184,11 @@ class Store:
             finally:
                 files.remove_tree(folder)
 
-    def making(self, id: str) -> AbstractContextManager[int]:
+    def build_lock(self, id: str) -> AbstractContextManager[int]:
         return self.home.lock(f"build-{id}", "making this build")
 
     def add(self, staged: Path, id: str) -> Build:
-        """Move a checked build in, unless that id is here already. Call within `making`."""
+        """Move a checked build in, unless that id is here already. Call within `build_lock`."""
         if stored := self.get(id):
             return stored
         for path in (*staged.rglob("*"), staged):
@@ -205,18 +206,18 @@ class Store:
             raise InputError(f"{build.path} is not in the store", "see `rocmforge list`")
         return build.path.name
 
-    def idle(self, id: str) -> AbstractContextManager[int]:
+    def lock_unused(self, id: str) -> AbstractContextManager[int]:
         """Fails if a program runs from a build, and else keeps any from starting."""
 
         def refuse() -> None:
-            raise WorkError(f"{id[:12]} is in use", "stop the programs that run from it")
+            raise WorkError(f"{abbrev(id)} is in use", "stop the programs that run from it")
 
         return self.home.unleased(id, refuse)
 
     def remove(self, build: Build) -> None:
         """Delete a build, and the references to it."""
         id = self.id_of(build)
-        with self.idle(id), self.home.lock("refs", "changing references"):
+        with self.lock_unused(id), self.home.lock("refs", "changing references"):
             for name, reference in self.references().items():
                 if reference.id == id:
                     (self.refs / f"{name}.json").unlink()

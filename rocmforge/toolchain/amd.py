@@ -52,8 +52,8 @@ def choose(home: Home, spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...
 def install(home: Home, archive: Archive) -> Path:
     from rocmforge import download
 
-    folder = home.data / "toolchains" / archive.name
-    pin = archive.sha256 or home.recall("amd-archive", archive.name, str)
+    folder = home.toolchains / archive.name
+    pin = archive.sha256 or home.pins.get("amd-archive", archive.name, str)
     try:
         with (
             home.report.step(f"download and unpack {public_url(archive.url)}") as step,
@@ -70,7 +70,7 @@ def install(home: Home, archive: Archive) -> Path:
                 if not pin:
                     path.unlink()
                 raise
-            home.keep("amd-archive", archive.name, sha256)
+            home.pins.put("amd-archive", archive.name, sha256)
             os.sync()
     except download.NotFoundError as error:
         fix = "check the version; or unpack an archive yourself and pass its folder to --rocm"

@@ -86,7 +86,7 @@ class Toolchain(msgspec.Struct, frozen=True):
         return {target for path in paths for target in TARGET.findall(path.name)}
 
 
-def of(stored: dict[str, Any] | None) -> Toolchain | None:
+def from_record(stored: dict[str, Any] | None) -> Toolchain | None:
     """The toolchain that a build runs on, if it has not brought its own runtime."""
     return msgspec.convert(stored, Toolchain) if stored else None
 

@@ -71,14 +71,14 @@ def _folders(home: Home) -> Iterator[Path]:
     if tool := shutil.which("rocm-sdk"):
         stamp = (tool, os.stat(tool).st_mtime_ns)
         ask = [tool, "path", "--root"]
-        answer = home.recall("rocm-sdk", stamp, str) or process.text(process.run(ask, check=False).stdout).strip()
+        answer = home.caches.get("rocm-sdk", stamp, str) or process.text(process.run(ask, check=False).stdout).strip()
         if answer:
-            yield Path(home.keep("rocm-sdk", stamp, answer))
+            yield Path(home.caches.put("rocm-sdk", stamp, answer))
 
 
 def found(home: Home) -> list[Toolchain]:
     """Every ROCm here, once. Of the home's own, the newest comes first."""
-    folders = sorted((home.data / "toolchains").glob("[!.]*"), key=lambda path: -path.lstat().st_mtime_ns)
+    folders = sorted(home.toolchains.glob("[!.]*"), key=lambda path: -path.lstat().st_mtime_ns)
     toolchains = [in_home(folder) for folder in folders]
     for folder in dict.fromkeys(folder.resolve() for folder in _folders(home)):
         toolchains.append(base.inspect("distribution" if folder == Path("/usr") else folder.name, folder))
@@ -109,7 +109,7 @@ def _debian(home: Home, name: str, spec: family.Debian, *, fresh: bool = False) 
         spec.rocm,
         "/usr",
         f"{llvm}/lib/clang/{major}/amdgcn/bitcode",
-        root=str(home.data / "toolchains" / name),
+        root=str(home.toolchains / name),
         present=False,
     )
     return Choice(forecast, debian=spec)
@@ -138,7 +138,7 @@ def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str,
         if not best:
             raise
         archive = None
-    folder = home.data / "toolchains" / (archive.name if archive else "")
+    folder = home.toolchains / (archive.name if archive else "")
     if archive and not folder.exists():
         llvm = folder / "lib/llvm"
         cc, cxx, bitcode = (str(llvm / name) for name in ("bin/clang", "bin/clang++", "amdgcn/bitcode"))
@@ -182,7 +182,7 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
     elif rocm:
         choice = named(home, "rocm", SpecifierSet(values.version_range(rocm, "--rocm")), gfx, "--rocm")
     else:
-        where = "--toolchain" if name else recipe.places.get("toolchain") or recipe.places.get("rocm")
+        where = "--toolchain" if name else recipe.locations.get("toolchain") or recipe.locations.get("rocm")
         choice = named(home, name or recipe.toolchain or ("rocm" if hip else "system"), allowed, gfx, where)
     toolchain = choice.toolchain
     if hip and not toolchain.version:
@@ -192,7 +192,7 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
     if hip and not allowed.contains(toolchain.version or "0", prereleases=True):
         fix = f"pick another, or try it anyway with --set rocm={toolchain.version}"
         raise InputError(
-            f"{recipe.name} needs ROCm {describe(allowed)}, not {toolchain.label}", fix, recipe.places.get("rocm")
+            f"{recipe.name} needs ROCm {describe(allowed)}, not {toolchain.label}", fix, recipe.locations.get("rocm")
         )
     return Choice(equipped(home, recipe, toolchain), choice.archive, choice.debian)
 

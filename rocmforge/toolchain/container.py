@@ -68,7 +68,7 @@ def install(home: Home, image: str, name: str | None = None) -> Toolchain:
         raise InputError(
             f"{image} is not pinned by digest", "write NAME@sha256:DIGEST; `podman images --digests` lists them"
         )
-    folder = home.data / "toolchains" / (name or f"image-{pinned[1][:12]}")
+    folder = home.toolchains / (name or f"image-{pinned[1][:12]}")
     program = engine()
     with home.lock(f"install-{folder.name}", f"installing {folder.name}"):
         if not folder.exists():

@@ -117,7 +117,7 @@ def _finish(root: Path) -> None:
 
 
 def _folder(home: Home, name: str, listed: Sequence[Package]) -> Path:
-    return home.data / "toolchains" / f"{name}-{files.digest(listed)[:12]}"
+    return home.toolchains / f"{name}-{files.digest(listed)[:12]}"
 
 
 def _unpack(home: Home, root: Path, listed: Sequence[Package], unpack: Callable[[Package, Path], object]) -> None:
@@ -141,7 +141,7 @@ def _extract(archive: Path, root: Path) -> None:
 
 def install(home: Home, name: str, spec: Debian) -> Path:
     """Make a root with today's packages. It is named by their list."""
-    state = home.cache / "apt" / name
+    state = home.apt / name
     with home.report.step("resolve Debian's packages") as step:
         env = _configure(home, spec, state)
         archives = {package: state / "archives" / file for file, package in _resolve(home, spec, env).items()}

@@ -11,7 +11,7 @@ from typing import IO, Literal
 import msgspec
 
 from rocmforge import files
-from rocmforge.home import knowledge
+from rocmforge.home import load_table
 from rocmforge.toolchain import needs
 
 UNKNOWN = "unknown"
@@ -42,7 +42,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
         return None if self.id == UNKNOWN else f"{self.cause}: {self.fix}"
 
     @property
-    def is_machines(self) -> bool:
+    def is_environment_fault(self) -> bool:
         return self.id in rules() and rules()[self.id].kind == "machine"
 
 
@@ -70,7 +70,7 @@ _ECHO = Rule(
 
 @cache
 def rules() -> dict[str, Rule]:
-    return msgspec.convert(knowledge("failures"), dict[str, Rule])
+    return msgspec.convert(load_table("failures"), dict[str, Rule])
 
 
 def _pieces(log: IO[bytes]) -> Iterator[str]:

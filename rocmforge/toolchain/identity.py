@@ -153,10 +153,10 @@ def _measure(box: Sandbox, needs: Collection[str]) -> _Known:
 def identify(home: Home, toolchain: Toolchain, needs: Collection[str]) -> Identity:
     """A root is its package list. On the host, files are hashed again only when one has changed."""
     key = (toolchain, sorted(needs))
-    known = home.recall("toolchain", key, _Known)
+    known = home.caches.get("toolchain", key, _Known)
     if known is None or any(_stamp(path) != stamp for path, stamp in known.stamps.items()):
         with home.report.step(f"identify {toolchain.label}"), TemporaryDirectory() as folder:
-            known = home.keep("toolchain", key, _measure(Sandbox(toolchain, Path(folder)), needs))
+            known = home.caches.put("toolchain", key, _measure(Sandbox(toolchain, Path(folder)), needs))
     return known.identity
 
 
@@ -201,7 +201,7 @@ def check_targets(
         return True
 
     for target in gfx:
-        home.remember("compiles", (identity.digest, target, flags), bool, lambda: compiles(target))  # noqa: B023
+        home.caches.get_or_compute("compiles", (identity.digest, target, flags), bool, lambda: compiles(target))  # noqa: B023
     kernels = toolchain.kernels()
     if unserved := [target for target in gfx if target not in kernels and not target.endswith("generic")]:
         served = ", ".join(gfx_names.ordered(kernels)) or "nothing"

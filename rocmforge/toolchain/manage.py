@@ -15,6 +15,7 @@ from rocmforge.store.builds import Build, Store
 from rocmforge.toolchain import amd, base, container, debian, sysroot
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.catalog import Choice, found, in_home
+from rocmforge.wording import abbrev
 
 
 def _download(home: Home, choice: Choice) -> Toolchain:
@@ -75,7 +76,7 @@ def add(home: Home, what: str, name: str | None) -> Toolchain:
             home, what.removeprefix("docker://"), name and values.name(name, "toolchain name", None)
         )
     toolchain = base.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
-    link = home.data / "toolchains" / toolchain.name
+    link = home.toolchains / toolchain.name
     if toolchain.name in lookup.available(home, "toolchains") or os.path.lexists(link):
         if os.path.realpath(link) == toolchain.rocm:
             return toolchain
@@ -89,7 +90,7 @@ def users(builds: Iterable[Build], folders: Iterable[Path]) -> dict[Path, list[s
     """For each toolchain's folder, those of these builds that run on it, by whichever path."""
     places: dict[str, list[str]] = {}
     for build in builds:
-        if (toolchain := base.of(build.local.toolchain)) and (place := toolchain.root or toolchain.rocm):
+        if (toolchain := base.from_record(build.local.toolchain)) and (place := toolchain.root or toolchain.rocm):
             places.setdefault(place, []).append(build.path.name)
     return {
         folder: [
@@ -101,7 +102,7 @@ def users(builds: Iterable[Build], folders: Iterable[Path]) -> dict[Path, list[s
 
 def remove(home: Home, name: str) -> None:
     """Delete a downloaded toolchain that no build needs, or forget an added one."""
-    own = {path.name: path for path in (home.data / "toolchains").glob("[!.]*")}
+    own = {path.name: path for path in home.toolchains.glob("[!.]*")}
     matches = [name] if name in own else [other for other in own if other.rpartition("-")[0] == name]
     if len(matches) != 1:
         raise InputError(f"{name} is not one toolchain that rocmforge installed or was given", suggest(name, own))
@@ -110,7 +111,7 @@ def remove(home: Home, name: str) -> None:
         return folder.unlink()
     if ids := users(Store(home).each(), [folder])[folder]:
         raise WorkError(
-            f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(id[:12] for id in ids)}"
+            f"{len(ids)} builds run on {name}", f"first: rocmforge remove {' '.join(abbrev(id) for id in ids)}"
         )
 
     def refuse() -> None:

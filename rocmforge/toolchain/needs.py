@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection, Iterable
 
 from rocmforge.errors import WorkError
-from rocmforge.home import Home, knowledge
+from rocmforge.home import Home, load_table
 from rocmforge.toolchain import debian, sandbox
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.catalog import Choice
@@ -58,7 +58,7 @@ def missing(home: Home, choice: Choice, needs: Collection[str]) -> list[str]:
 
 def install_command(needs: Iterable[str]) -> str:
     """For this distribution. Empty if it has no package for any of them."""
-    table = knowledge("needs")
+    table = load_table("needs")
     manager = next((manager for manager in _MANAGERS if shutil.which(manager)), "")
     packages = dict.fromkeys(table[need][manager] for need in needs if manager in table[need])
     return f"sudo {_MANAGERS[manager]} {' '.join(packages)}" if packages else ""
@@ -68,7 +68,7 @@ def require(home: Home, choice: Choice, needs: Collection[str]) -> None:
     if not (absent := missing(home, choice, needs)):
         return
     toolchain = choice.toolchain
-    table = knowledge("needs")
+    table = load_table("needs")
     # The distribution's packages are no help to a root, nor its ROCm to one in a folder of its own.
     foreign = set(needs) if toolchain.root else {*_ROCM_PACKAGES, "rocwmma", "openmp"} if toolchain.private else set()
     fixes = [command] if (command := install_command(need for need in absent if need not in foreign)) else []

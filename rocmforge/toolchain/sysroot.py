@@ -20,7 +20,7 @@ def paired(home: Home, toolchain: Toolchain) -> Toolchain:
     """The toolchain with the sysroot that it will use. A root and a distribution's ROCm have their own."""
     if not toolchain.private or toolchain.root or not (spec := _spec(home)):
         return toolchain
-    folder = home.data / "sysroots" / files.digest(spec)[:16]
+    folder = home.sysroots / files.digest(spec)[:16]
     return msgspec.structs.replace(toolchain, sysroot=str(folder), gcc=spec.gcc)
 
 

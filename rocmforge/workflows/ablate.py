@@ -10,8 +10,8 @@ from rocmforge.measure import compare, results
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.store.builds import Request
 from rocmforge.workflows import candidates
-from rocmforge.workflows.candidates import Point
-from rocmforge.workflows.executor import Shop
+from rocmforge.workflows.candidates import Candidate
+from rocmforge.workflows.executor import LocalExecutor
 
 
 class Gain(msgspec.Struct):
@@ -28,7 +28,7 @@ class Step(msgspec.Struct):
     gains: list[Gain] = []
 
 
-def ablate(shop: Shop, states: Sequence[Point], request: Request, checks: Checks) -> list[Step]:
+def ablate(shop: LocalExecutor, states: Sequence[Candidate], request: Request, checks: Checks) -> list[Step]:
     results.model_facts(shop.home, checks.model)
     steps, builds = [Step(point.name) for point in states], []
     for point, step in zip(states, steps, strict=True):

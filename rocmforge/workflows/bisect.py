@@ -16,8 +16,8 @@ from rocmforge.recipe.check_settings import Checks
 from rocmforge.runtime import shims
 from rocmforge.store.builds import Build, Request, Store
 from rocmforge.workflows import candidates
-from rocmforge.workflows.candidates import Point
-from rocmforge.workflows.executor import Shop
+from rocmforge.workflows.candidates import Candidate
+from rocmforge.workflows.executor import LocalExecutor
 from rocmforge.workflows.nightly import last_good
 
 SKIP_STATUS = 125  # as for `git bisect run`
@@ -57,8 +57,8 @@ def search(count: int, good: Callable[[int], bool | None]) -> tuple[int, int]:
 
 @dataclass
 class _Bisection:
-    shop: Shop
-    points: Sequence[Point]
+    shop: LocalExecutor
+    points: Sequence[Candidate]
     request: Request
     checks: Checks
     command: str | None
@@ -121,7 +121,9 @@ class _Bisection:
         return self._by_speed(build, index) if index else Trial(point.name, "good", "", build.manifest.id)
 
 
-def bisect(shop: Shop, states: Sequence[Point], request: Request, checks: Checks, command: str | None = None) -> Found:
+def bisect(
+    shop: LocalExecutor, states: Sequence[Candidate], request: Request, checks: Checks, command: str | None = None
+) -> Found:
     """Verdicts are kept until the search ends, so the same call goes on after an interruption."""
     home = shop.home
     if not command and not checks.run:
@@ -129,25 +131,25 @@ def bisect(shop: Shop, states: Sequence[Point], request: Request, checks: Checks
     recipe, patched = states[0].state()
     ends = [patched.tree, states[-1].state()[1].tree]
     key = (repr(recipe), [point.name for point in states], ends, request, checks, command)
-    run = _Bisection(shop, states, request, checks, command, home.recall("bisect", key, dict[int, Trial]) or {})
+    run = _Bisection(shop, states, request, checks, command, home.verdicts.get("bisect", key, dict[int, Trial]) or {})
 
     def good(index: int) -> bool | None:
         if index not in run.trials:
             trial = run.trials[index] = run.trial(index)
-            home.keep("bisect", key, run.trials)
+            home.verdicts.put("bisect", key, run.trials)
             home.report.note(f"{trial.name} is {trial.verdict}" + f": {trial.detail}" * bool(trial.detail))
         return {"good": True, "bad": False, "skipped": None}[run.trials[index].verdict]
 
     for index, end in ((0, "good"), (len(states) - 1, "bad")):
         if good(index) is not (end == "good"):
-            home.forget("bisect", key)
+            home.verdicts.remove("bisect", key)
             trial = run.trials[index]
             raise WorkError(
                 f"the {end} end, {trial.name}, is {trial.verdict}: {trial.detail}".rstrip(": "),
                 "pick other ends, or another test",
             )
     low, high = search(len(states), good)
-    home.forget("bisect", key)
+    home.verdicts.remove("bisect", key)
     candidates = [point.name for point in states[low + 1 : high + 1]]
     sure = high - low == 1
     return Found(

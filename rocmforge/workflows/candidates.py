@@ -13,19 +13,19 @@ from rocmforge.recipe.model import Recipe
 from rocmforge.source import tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Build, Request
-from rocmforge.workflows.executor import Shop
+from rocmforge.workflows.executor import LocalExecutor
 
 State = tuple[Recipe, tree.Patched]
 
 
 @dataclass(frozen=True)
-class Point:
+class Candidate:
     name: str  # a commit, a patch or a stack
     title: str
     state: Callable[[], State]
 
 
-def commits(store: GitStore, recipe: Recipe, good: str, bad: str | None) -> list[Point]:
+def commits(store: GitStore, recipe: Recipe, good: str, bad: str | None) -> list[Candidate]:
     """At each commit the recipe's patches are rebased onto it."""
     pinned = store.obtain(recipe.commit, recipe.repo, recipe.mirrors)
     first = store.resolve(good, recipe.repo, recipe.mirrors)
@@ -41,13 +41,13 @@ def commits(store: GitStore, recipe: Recipe, good: str, bad: str | None) -> list
         )
         if not outcome.revision or not outcome.patched:
             raise TreeError(outcome.trouble)
-        return rebase.moved(recipe, outcome), outcome.patched
+        return rebase.rebased_recipe(recipe, outcome), outcome.patched
 
     listed = [*store.git.subjects("-1", first), *store.between(first, last, recipe.repo)]
-    return [Point(commit, subject, partial(state, commit)) for commit, subject in listed]
+    return [Candidate(commit, subject, partial(state, commit)) for commit, subject in listed]
 
 
-def patches(store: GitStore, recipe: Recipe, *, by_stack: bool) -> list[Point]:
+def patches(store: GitStore, recipe: Recipe, *, by_stack: bool) -> list[Candidate]:
     whole = tree.prepare(store, recipe)
     changes = whole.changes
     if not changes:
@@ -61,17 +61,17 @@ def patches(store: GitStore, recipe: Recipe, *, by_stack: bool) -> list[Point]:
         count for count in range(1, len(names) + 1) if not by_stack or names[count : count + 1] != [names[count - 1]]
     ]
     later = (
-        Point(
+        Candidate(
             names[count - 1],
             "" if by_stack else changes[count - 1].message.text.partition("\n")[0],
             partial(state, count),
         )
         for count in ends
     )
-    return [Point("upstream", "no patches", partial(state, 0)), *later]
+    return [Candidate("upstream", "no patches", partial(state, 0)), *later]
 
 
-def build(shop: Shop, point: Point, request: Request) -> Build:
+def build(shop: LocalExecutor, point: Candidate, request: Request) -> Build:
     """An option that this state does not read yet is left out, since a later patch or commit brings it."""
     recipe, patched = point.state()
     while True:

@@ -19,7 +19,8 @@ from rocmforge.measure import devices
 from rocmforge.share import binary_cache
 from rocmforge.store.builds import Build, Store
 from rocmforge.toolchain import gpus
-from rocmforge.workflows.executor import Shop
+from rocmforge.wording import abbrev
+from rocmforge.workflows.executor import LocalExecutor
 
 with need_extra("cluster", "--scheduler"):
     import distributed
@@ -59,7 +60,7 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
-class Cluster(Shop):
+class DaskExecutor(LocalExecutor):
     def __init__(self, home: Home, jobs: int | None, client: Any) -> None:
         super().__init__(home, jobs)
         self.client = client
@@ -101,9 +102,9 @@ class Cluster(Shop):
         id = resolved.plan.id
         if Store(self.home).get(id):
             return super().build(resolved)
-        with self.home.report.step(f"build {id[:12]} of {resolved.name} on a worker"):
+        with self.home.report.step(f"build {abbrev(id)} of {resolved.name} on a worker"):
             data = self._run(dask_worker.build, resolved.plan, resolved.name, self.jobs)
-            return Built(id, binary_cache.unwrap(self.home, data, id, resolved), reused=False)
+            return Built(id, binary_cache.import_build(self.home, data, id, resolved), reused=False)
 
     def _measure(self, work: Callable[..., R], builds: Sequence[Build], *details: object) -> R:
         """If no worker has the GPU, any will do to say which checks cannot run."""
@@ -114,6 +115,6 @@ class Cluster(Shop):
             for address, has in offers.items()
             if all(gpus.serves(has, plan.backends, plan.gfx) for plan in plans)
         ]
-        parcels = [(build.manifest.id, binary_cache.wrap(self.home, build), build.env) for build in builds]
+        parcels = [(build.manifest.id, binary_cache.export_build(self.home, build), build.env) for build in builds]
         with self.home.report.step(f"measure {builds[0].manifest.id[:12]} on a worker"):
             return self._run(dask_worker.measure, work, parcels, details, workers=able or None)  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ from typing import Any
 
 import distributed
 
-from rocmforge.builder.local import Effort
+from rocmforge.builder.local import BuildOptions
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Plan
@@ -43,7 +43,7 @@ def devices() -> list[str]:
 
 def build(plan: Plan, name: str, jobs: int | None) -> bytes:
     home = Home.default()
-    with home.working():
+    with home.block_gc():
         resolved = remake.resolve_plan(home, plan, name)
         if resolved.plan.id != plan.id:
             first = [*diff.toolchains(plan.toolchain, resolved.plan.toolchain), *diff.inputs(plan, resolved.plan)][0]
@@ -52,8 +52,8 @@ def build(plan: Plan, name: str, jobs: int | None) -> bytes:
                 f"a worker cannot make this build: {cause}",
                 "give all machines the same rocmforge, and a toolchain that it downloads",
             )
-        return binary_cache.wrap(
-            home, binary_cache.obtain(home, resolved, Effort(jobs, claim=_locks(CLAIM_SECONDS))).build
+        return binary_cache.export_build(
+            home, binary_cache.obtain(home, resolved, BuildOptions(jobs, claim=_locks(CLAIM_SECONDS))).build
         )
 
 
@@ -62,8 +62,9 @@ def measure(
 ) -> Any:
     """Workers on one host share its GPUs, so they take turns."""
     home = Home.default()
-    with home.working(), _locks(None)(f"gpu-{socket.gethostname()}"):
+    with home.block_gc(), _locks(None)(f"gpu-{socket.gethostname()}"):
         builds = [
-            (Store(home).get(id) or binary_cache.unwrap(home, data, id)).with_env(env) for id, data, env in parcels
+            (Store(home).get(id) or binary_cache.import_build(home, data, id)).with_env(env)
+            for id, data, env in parcels
         ]
         return work(home, builds, *details)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
-from rocmforge.builder.local import Built, Effort
+from rocmforge.builder.local import BuildOptions, Built
 from rocmforge.builder.resolve import Resolved
 from rocmforge.home import Home
 from rocmforge.measure import bench, checks, results
@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Shop:
+class LocalExecutor:
     """Whatever is made or measured ends up in this home."""
 
     def __init__(self, home: Home, jobs: int | None = None) -> None:
@@ -27,7 +27,7 @@ class Shop:
         return [work(item) for item in items]
 
     def build(self, resolved: Resolved) -> Built:
-        return binary_cache.obtain(self.home, resolved, Effort(self.jobs))
+        return binary_cache.obtain(self.home, resolved, BuildOptions(self.jobs))
 
     def _measure(self, work: Callable[..., R], builds: Sequence[Build], *details: object) -> R:
         """`work` takes a home, the builds as they are there, and the details."""
@@ -50,13 +50,13 @@ def _test(home: Home, builds: Sequence[Build], wanted: Checks) -> checks.Report:
 
 
 @contextmanager
-def opened(home: Home, jobs: int | None = None, scheduler: str | None = None) -> Iterator[Shop]:
+def start(home: Home, jobs: int | None = None, scheduler: str | None = None) -> Iterator[LocalExecutor]:
     """`gc` waits until it is closed."""
-    with home.working():
+    with home.block_gc():
         if scheduler is None:
-            yield Shop(home, jobs)
+            yield LocalExecutor(home, jobs)
             return
         from rocmforge.workflows import dask_executor
 
         with dask_executor.connected(scheduler) as client:
-            yield dask_executor.Cluster(home, jobs, client)
+            yield dask_executor.DaskExecutor(home, jobs, client)

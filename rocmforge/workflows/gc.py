@@ -12,6 +12,7 @@ from rocmforge.measure import checks
 from rocmforge.runtime import service_config, shims, use
 from rocmforge.store.builds import Build, Store
 from rocmforge.toolchain import container, manage
+from rocmforge.wording import abbrev
 
 
 @dataclass
@@ -33,7 +34,7 @@ def remove(store: Store, build: Build) -> None:
     with use.locked(store.home):
         if use.ids(store.home)[:1] == [store.id_of(build)]:
             raise WorkError(
-                f"{build.path.name[:12]} is in use", "first `rocmforge use` another, or `rocmforge rollback`"
+                f"{abbrev(build.path.name)} is in use", "first `rocmforge use` another, or `rocmforge rollback`"
             )
         store.remove(build)
     for folder in service_config.folders(store.home):
@@ -46,7 +47,7 @@ def _kept(home: Home, store: Store, ids: list[str], newest: int) -> set[str]:
     for name, reference in store.references().items():
         kept.add(reference.id)
         try:
-            baseline = checks.of(home, Build(store.builds / reference.id, reference)).baseline
+            baseline = checks.of_recipe(home, Build(store.builds / reference.id, reference)).baseline
         except InputError as error:
             message = f"nothing was removed, as {name} may name a baseline and cannot be read: {error.message}"
             raise InputError(message, error.fix, error.where) from error
@@ -71,14 +72,14 @@ def collect(home: Home, *, newest: int = 0, dry_run: bool = False) -> Collected:
     with home.lock("gc", "building or measuring"):
         ids = store.ids()
         for id in sorted(set(ids) - _kept(home, store, ids, newest)):
-            with suppress(WorkError), store.idle(id):
+            with suppress(WorkError), store.lock_unused(id):
                 done.builds.append(id)
                 done.bytes += _size(store.builds / id)
                 if not dry_run:
                     files.discard(store.builds / id)
         gone = set(done.builds)
         kept = (build for build in store.each() if build.path.name not in gone)
-        for folder, users in manage.users(kept, sorted(home.data.glob("toolchains/[!.]*"))).items():
+        for folder, users in manage.users(kept, sorted(home.toolchains.glob("[!.]*"))).items():
             added = folder.is_symlink() or (folder / container.MARKER).exists()
             if not added and not users and not home.leased(folder.name):
                 done.toolchains.append(folder.name)
@@ -90,6 +91,6 @@ def collect(home: Home, *, newest: int = 0, dry_run: bool = False) -> Collected:
             if not dry_run:
                 files.remove_tree(path)
         with ExitStack() as stack:  # taking a scratch folder clears it
-            for _ in () if dry_run else list(home.data.glob("work/*")):
+            for _ in () if dry_run else list(home.work.glob("*")):
                 stack.enter_context(store.scratch())
     return done

@@ -16,7 +16,7 @@ from rocmforge.recipe import adjust
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.recipe.model import Recipe
 from rocmforge.store.builds import Build
-from rocmforge.workflows.executor import Shop
+from rocmforge.workflows.executor import LocalExecutor
 from rocmforge.workflows.variants import Variant
 
 
@@ -41,7 +41,7 @@ class _Entry:
     build: Build | None = None
 
 
-def _prepared(shop: Shop, variant: Variant, given: dict[str, Any]) -> _Entry:
+def _prepared(shop: LocalExecutor, variant: Variant, given: dict[str, Any]) -> _Entry:
     recipe = adjust.with_keys(shop.home, variant.base, variant.keys | {"checks": given})
     if "model" in given:  # for the binaries that they need
         wanted = recipe.checks.only(*(recipe.checks.run or ("start", "gpu", "quality")), "speed")
@@ -49,7 +49,7 @@ def _prepared(shop: Shop, variant: Variant, given: dict[str, Any]) -> _Entry:
     return _Entry(variant, recipe, Cell(variant.base.name, variant.choices))
 
 
-def _build(shop: Shop, entry: _Entry) -> None:
+def _build(shop: LocalExecutor, entry: _Entry) -> None:
     try:
         resolved = resolve.requested(shop.home, entry.recipe, entry.variant.request)
         entry.build = shop.build(resolved).build.with_env(resolved.env)
@@ -58,7 +58,7 @@ def _build(shop: Shop, entry: _Entry) -> None:
         entry.cell.error = error.text
 
 
-def _trusted(shop: Shop, first: _Entry, given: dict[str, Any]) -> Build | None:
+def _trusted(shop: LocalExecutor, first: _Entry, given: dict[str, Any]) -> Build | None:
     """What judges quality where no baseline is named. A variant could not find its own fault."""
     wanted = first.recipe.checks
     if wanted.baseline or "quality" not in wanted.run:
@@ -70,7 +70,7 @@ def _trusted(shop: Shop, first: _Entry, given: dict[str, Any]) -> Build | None:
     return unchanged.build or first.build
 
 
-def _test(shop: Shop, entry: _Entry, trusted: Build | None) -> None:
+def _test(shop: LocalExecutor, entry: _Entry, trusted: Build | None) -> None:
     assert entry.build
     wanted = entry.recipe.checks
     names = (name for name in wanted.run if name != "speed" and (name != "gpu" or devices.wants_gpu(entry.build)))
@@ -84,7 +84,7 @@ def _test(shop: Shop, entry: _Entry, trusted: Build | None) -> None:
         entry.cell.status, entry.cell.error = "wrong" if report.status == "failed" else "untested", report.trouble
 
 
-def _rank(shop: Shop, entries: Sequence[_Entry], wanted: Checks) -> None:
+def _rank(shop: LocalExecutor, entries: Sequence[_Entry], wanted: Checks) -> None:
     try:
         measured = shop.bench(
             [entry.build for entry in entries if entry.build], [entry.variant.label for entry in entries], wanted
@@ -105,7 +105,7 @@ def _rank(shop: Shop, entries: Sequence[_Entry], wanted: Checks) -> None:
         entry.cell.rank = rank
 
 
-def run(shop: Shop, variants: Sequence[Variant], checks: dict[str, Any]) -> list[Cell]:
+def run(shop: LocalExecutor, variants: Sequence[Variant], checks: dict[str, Any]) -> list[Cell]:
     """`checks` are keys on top of each recipe's own; with `model` among them, the builds are measured.
 
     No recipe's name moves.

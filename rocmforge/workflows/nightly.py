@@ -20,7 +20,7 @@ from rocmforge.recipe.model import Recipe
 from rocmforge.runtime import use
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Request, Store
-from rocmforge.workflows.executor import Shop
+from rocmforge.workflows.executor import LocalExecutor
 
 MAX_LISTED = 200  # upstream commits in a report
 
@@ -78,7 +78,7 @@ def last_good(count: int, good: Callable[[int], bool | None]) -> tuple[int, int]
 
 @dataclass
 class _Night:
-    shop: Shop
+    shop: LocalExecutor
     recipe: Recipe
     request: Request
     max_builds: int
@@ -102,11 +102,13 @@ class _Night:
     def _build(self, outcome: rebase.Outcome) -> _Good | str | None:
         """The build, or why there is none; None if the night's builds are used up."""
         try:
-            resolved = resolve.requested(self.home, rebase.moved(self.recipe, outcome), self.request, outcome.patched)
+            resolved = resolve.requested(
+                self.home, rebase.rebased_recipe(self.recipe, outcome), self.request, outcome.patched
+            )
         except TreeError as error:
             return error.message
         id = resolved.plan.id
-        if known := self.home.recall("broken", id, str):
+        if known := self.home.verdicts.get("broken", id, str):
             return known
         if not Store(self.home).get(id):
             if self.result.builds_tried == self.max_builds:
@@ -115,7 +117,7 @@ class _Night:
         try:
             built = self.shop.build(resolved)
         except (TreeError, InputError) as error:  # an option may be gone from this commit
-            return self.home.keep("broken", id, "\n".join(filter(None, (error.message, error.where))))
+            return self.home.verdicts.put("broken", id, "\n".join(filter(None, (error.message, error.where))))
         return self._fault(built, resolved.env) or _Good(outcome, built, resolved.env, self.result.checks)
 
     def _search(self, targets: Sequence[Callable[[], rebase.Target]]) -> _Good | None:
@@ -171,7 +173,7 @@ class _Night:
             result.status, result.error = "conflict", f"a rebase is waiting in {folder}"
             return
         result.old = result.new = self.store.obtain(recipe.commit, recipe.repo, recipe.mirrors)
-        result.notices = releases.moved(self.store, recipe)
+        result.notices = releases.moved_patches(self.store, recipe)
         result.warnings += filter(None, [overlay.stale(home, recipe)])
         path, store = recipe.path, Store(home)
         before = store.reference(recipe.name)
@@ -196,7 +198,7 @@ class _Night:
                 result.error = fault
                 return
             result.status = "unchanged" if same else "built"
-        store.point(recipe.name, built.id, env, msgspec.structs.replace(self.request, recipe=str(path)))
+        store.set_reference(recipe.name, built.id, env, msgspec.structs.replace(self.request, recipe=str(path)))
         if result.status != "unchanged":
             use.follow(home, recipe.name)
         result.warnings += changes.withdrawn(home, built.build.manifest)
@@ -204,7 +206,7 @@ class _Night:
             result.gpu_files = changes.gpu_files(previous.manifest, built.build.manifest)
 
 
-def run_one(shop: Shop, what: str, given: Request, *, max_builds: int = 4) -> Result:
+def run_one(shop: LocalExecutor, what: str, given: Request, *, max_builds: int = 4) -> Result:
     """Options that are not given are those of the recipe's last build."""
     home, began = shop.home, time.monotonic()
     result = Result(Path(what).stem if "/" in what or what.endswith(".yaml") else what)

@@ -16,7 +16,7 @@ def write(home: Home, results: Sequence[Result], keep: int) -> Path | None:
     """The Markdown report's path; the JSON is beside it. A night with nothing to say writes none."""
     if all(result.status == "unchanged" and not result.notices and not result.warnings for result in results):
         return None
-    folder = home.data / "reports"
+    folder = home.reports
     now = time.time()
     path = folder / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z.md"
     files.write_atomic(path.with_suffix(".json"), files.pretty_json(results))

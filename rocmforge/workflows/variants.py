@@ -75,7 +75,7 @@ def _variant(home: Home, base: Recipe, choices: dict[str, str], request: Request
             request = msgspec.structs.replace(request, **{key: value.replace("+", ",") if key == "gfx" else value})
         elif key == "at":
             moved = pin.at(home, base, value)
-            keys["source"] = {"commit": moved.commit} | ({"build": moved.build} if moved.build else {})
+            keys["source"] = {"commit": moved.commit} | ({"build": moved.build_number} if moved.build_number else {})
         elif key == "patch":
             names = [value] if os.path.exists(value) else value.split("+")
             keys |= {"patches": [_item(home, name) for name in names]} if value not in _NOTHING else {}
