@@ -10,7 +10,7 @@ from helpers import CHECKOUT, Cli, write
 from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.recipe import adjust, from_cmake, gfx, load
-from rocmforge.recipe.edit import Text
+from rocmforge.recipe.edit import RecipeEditor
 
 SOURCE = "source: {repo: https://example.org/llama.cpp, commit: 12e4567}\n"
 
@@ -244,7 +244,7 @@ def test_garbled_commands_give_input_errors_only():
     ],
 )
 def test_editing_keeps_comments_and_layout(project, before, after):
-    text = Text(project / "x.yaml", before.encode())
+    text = RecipeEditor(project / "x.yaml", before.encode())
     text.set(["source", "commit"], "b")
     text.set(["source", "build"], None)
     assert text.encode().decode() == after
@@ -258,7 +258,7 @@ def test_editing_the_patch_list_in_any_layout(project):
         forms = ("- file: p{}\n", "- {{file: p{}}}  # end\n", "# above\n{i}- file: p{}\n{i}  sha256: x\n")
         block = "patches:  # mine\n" + "".join(indent + rng.choice(forms).format(n, i=indent) for n in range(count))
         flow = "patches: [" + ", ".join(f"{{file: p{n}}}" for n in range(count)) + "]  # mine\n"
-        text = Text(project / "x.yaml", f"# top\na: 1\n{rng.choice([block, flow])}\n# tail\nz: 2\n".encode())
+        text = RecipeEditor(project / "x.yaml", f"# top\na: 1\n{rng.choice([block, flow])}\n# tail\nz: 2\n".encode())
         items = rng.sample([*range(count), {"file": "new: one"}], rng.randint(0, count + 1))
         text.set_patches(items, keep_old=rng.random() < 0.5)
         data = yamlfile.parse(text.encode(), text.path).data
