@@ -12,9 +12,9 @@ from helpers import write
 
 from rocmforge import process
 from rocmforge.builder import elf
-from rocmforge.cache import command, inputs, ir, preamble, service
-from rocmforge.cache.entries import Entries
-from rocmforge.cache.inputs import Site
+from rocmforge.cache import command, inputs, ir, preamble, server
+from rocmforge.cache.inputs import PathMap
+from rocmforge.cache.storage import LocalStorage
 from rocmforge.toolchain import catalog, identity
 from rocmforge.toolchain.sandbox import Sandbox
 
@@ -81,7 +81,7 @@ class Bench:
         expected = None if status else (self.work / "a.o").read_bytes()
         for name in ("a.o", "a.d"):
             (self.work / name).unlink(missing_ok=True)
-        with service.serving(self.home, Site(self.work, box.folder, box.toolchain.root, self.digest), 2) as launcher:
+        with server.serving(self.home, PathMap(self.work, box.folder, box.toolchain.root, self.digest), 2) as launcher:
             launcher.enabled = True
             cached = box.run([*launcher.argv, *argv])
         assert cached.returncode == status, cached.stderr
@@ -241,7 +241,7 @@ def test_the_cache_stays_off_if_it_fails_its_proof(bench, debian):
     bench.box = Sandbox(type(debian)("odd", "debian", "", "/build/clang++", root=debian.root), bench.work)
     assert bench.compile() == "plain"
     assert "failed its proof" in bench.launcher.summary()
-    assert Entries(bench.home).usage().entries == 0
+    assert LocalStorage(bench.home).usage().entries == 0
 
 
 def test_damaged_entries_are_compiled_again(bench, home):
@@ -260,7 +260,7 @@ def test_damaged_entries_are_compiled_again(bench, home):
 
 
 def test_eviction_keeps_what_was_used_last(home):
-    entries = Entries(home)
+    entries = LocalStorage(home)
     for number in range(4):
         entries.put(f"{number:064}", random.Random(number).randbytes(1000))
         os.utime(entries._path(f"{number:064}"), (number, number))

@@ -228,6 +228,6 @@ def test_a_hung_or_slow_cache_is_given_up(home, server, monkeypatch, delay, aske
     monkeypatch.setattr(shared, "PATIENCE", 1.5)
     monkeypatch.setattr(shared, "SLOW_ANSWER", 0.05)
     server.files = Slow()
-    cache = shared.Shared(home, server.url)
+    cache = shared.RemoteStorage(home, server.url)
     assert [cache.get(str(number)) for number in range(100)] == [None] * 100
     assert (len(server.requests), cache.trouble) == (asked, reason)

@@ -17,8 +17,8 @@ from rocmforge import files, manifest, process, templates
 from rocmforge.builder import check_configure, check_outputs, cmake, jobs
 from rocmforge.builder.local import BuildOptions
 from rocmforge.builder.resolve import Resolved
-from rocmforge.cache import service, shared
-from rocmforge.cache.inputs import Site
+from rocmforge.cache import server, shared
+from rocmforge.cache.inputs import PathMap
 from rocmforge.errors import TreeError, WorkError
 from rocmforge.home import Home
 from rocmforge.progress import Step
@@ -92,8 +92,8 @@ def run(home: Home, resolved: Resolved, work: Path, effort: BuildOptions, *, kee
     with ExitStack() as stack:
         log = stack.enter_context(log_path.open("wb"))
         launcher = stack.enter_context(
-            service.serving(
-                home, Site(work, box.folder, toolchain.root, plan.toolchain.digest), count, remote, effort.claim
+            server.serving(
+                home, PathMap(work, box.folder, toolchain.root, plan.toolchain.digest), count, remote, effort.claim
             )
         )
         with report.step("configure"):

@@ -1,1 +1,1 @@
-"""The compiler launcher and its store. docs/cache.md has the design."""
+"""The compile cache. docs/cache.md has the design."""

@@ -20,7 +20,7 @@ _OVERLAP = 1 << 12
 
 
 @dataclass(frozen=True)
-class Site:
+class PathMap:
     """Where a build runs. Paths in commands are as the compiler sees them."""
 
     work: Path
@@ -42,7 +42,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Facts:
+class FileInfo:
     sha256: str
     changed: int
     parts: frozenset[str]  # of its own path, and of each name that it includes or probes for
@@ -53,7 +53,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class State:
+class InputState:
     digest: str
     changed: int  # the newest time stamp
     blind: bool
@@ -73,7 +73,7 @@ def depfile(target: str, paths: Iterable[str]) -> bytes:
     return os.fsencode(f"{target.replace(' ', chr(92) + ' ')}: {names}\n")
 
 
-def _scan(path: str, host: str, changed: int) -> Facts:
+def _scan(path: str, host: str, changed: int) -> FileInfo:
     """Generated sources reach a hundred megabytes, so a file is read in pieces that overlap."""
     hasher = hashlib.sha256()
     names: set[str] = set()
@@ -91,31 +91,31 @@ def _scan(path: str, host: str, changed: int) -> Facts:
             positional |= b"__BASE_FILE__" in data or b"__INCLUDE_LEVEL__" in data
     parts = frozenset("/".join([path, *names]).split("/"))
     upward = tuple(name for name in names if name.startswith("/") or ".." in name.split("/"))
-    return Facts(hasher.hexdigest(), changed, parts, upward, blind, opaque, positional)
+    return FileInfo(hasher.hexdigest(), changed, parts, upward, blind, opaque, positional)
 
 
 class Inputs:
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self._facts: dict[str, tuple[object, Facts]] = {}
+    def __init__(self, path_map: PathMap) -> None:
+        self.path_map = path_map
+        self._infos: dict[str, tuple[object, FileInfo]] = {}
         self._listings: dict[str, tuple[int, dict[str, bool]]] = {}
         self._fixed: dict[tuple[str, ...], tuple[frozenset[str], bool]] = {}
 
-    def facts(self, path: str) -> Facts:
-        host = self.site.on_host(path)
+    def info(self, path: str) -> FileInfo:
+        host = self.path_map.on_host(path)
         status = os.stat(host)
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        if (known := self._facts.get(path)) and known[0] == stamp:
+        if (known := self._infos.get(path)) and known[0] == stamp:
             return known[1]
         settled = time.time_ns() - status.st_ctime_ns > _RACY_NS
         facts = _scan(path, host, status.st_ctime_ns)
         if settled:
-            self._facts[path] = stamp, facts
+            self._infos[path] = stamp, facts
         return facts
 
     def _listing(self, folder: str) -> dict[str, bool]:
         """Each name in a folder, and whether it is a folder too."""
-        host = self.site.on_host(folder)
+        host = self.path_map.on_host(folder)
         try:
             stamp = os.stat(host).st_ctime_ns
             if (known := self._listings.get(folder)) and known[0] == stamp:
@@ -132,7 +132,7 @@ class Inputs:
     def _reachable(self, folders: set[str], parts: set[str], upward: set[str]) -> list[str]:
         """Every file that an #include could find: a new one may shadow a header, or answer a probe."""
         exists = (os.path.join(folder, name) for folder in folders for name in upward)
-        found = [path for path in exists if os.path.lexists(self.site.on_host(path))]
+        found = [path for path in exists if os.path.lexists(self.path_map.on_host(path))]
         pending, seen = [(folder, 0) for folder in folders], set(folders)
         while pending:
             folder, depth = pending.pop()
@@ -146,25 +146,25 @@ class Inputs:
                     pending.append((path, depth + 1))
         return sorted(set(found))
 
-    def state(self, paths: Sequence[str], search: Iterable[str]) -> State | None:
+    def state(self, paths: Sequence[str], search: Iterable[str]) -> InputState | None:
         """None if one of the files is gone."""
-        is_fixed = self.site.is_fixed
+        is_fixed = self.path_map.is_fixed
         fixed = tuple(filter(is_fixed, paths))
         loose = [path for path in paths if not is_fixed(path)]
         try:
             if fixed not in self._fixed:
-                known = [(self._facts.get(path) or (0, self.facts(path)))[1] for path in fixed]
+                known = [(self._infos.get(path) or (0, self.info(path)))[1] for path in fixed]
                 self._fixed[fixed] = (
                     frozenset().union(*(item.parts for item in known)),
                     any(item.opaque for item in known),
                 )
-            facts = [self.facts(path) for path in loose]
+            facts = [self.info(path) for path in loose]
         except OSError:
             return None
         parts = set(self._fixed[fixed][0]).union(*(item.parts for item in facts))
         folders = {folder for folder in (*search, *map(os.path.dirname, loose)) if not is_fixed(f"{folder}/")}
         reachable = self._reachable(folders, parts, {name for item in facts for name in item.upward})
-        return State(
+        return InputState(
             files.digest(paths, [item.sha256 for item in facts], reachable),
             max((item.changed for item in facts), default=0),
             any(item.blind for item in facts),

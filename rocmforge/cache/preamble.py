@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from rocmforge.cache.command import Command
-from rocmforge.cache.inputs import Site
+from rocmforge.cache.inputs import PathMap
 
 Headers = tuple[str, ...]  # each a path, or <name> for one of the toolchain's
 
@@ -32,13 +32,13 @@ _HIP_WEIGHT = 2_000_000
 _MAKING_COST = 1.5  # of making a precompiled header, over parsing the same once
 
 
-class _Unit(msgspec.Struct):
+class _CompileCommand(msgspec.Struct):
     file: str
     command: str
 
 
 @dataclass(frozen=True)
-class Choice:
+class HeaderChoice:
     headers: Headers
     unfinished: tuple[str, ...]  # the files that are half read at that point, which the headers must not reach
 
@@ -74,28 +74,30 @@ def scan(text: str) -> _File:
 
 
 class Preambles:
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, path_map: PathMap) -> None:
+        self.path_map = path_map
         self._files: dict[str, _File] = {}
         self._groups: dict[str, list[str]] | None = None
-        self._chosen: dict[tuple[str, tuple[str, ...]], Choice | None] = {}
+        self._chosen: dict[tuple[str, tuple[str, ...]], HeaderChoice | None] = {}
 
     def _file(self, path: str) -> _File:
         key = os.path.normpath(path)
         if key not in self._files:
-            with open(self.site.on_host(path), encoding="utf-8-sig", errors="replace") as file:
+            with open(self.path_map.on_host(path), encoding="utf-8-sig", errors="replace") as file:
                 self._files[key] = scan(file.read(1 << 20))
         return self._files[key]
 
     def _find(self, include: str, includer: str, search: Sequence[str]) -> str | None:
         """The path by which clang would open a project header."""
         for folder in ([os.path.dirname(includer)] if include[0] == '"' else []) + list(search):
-            path = os.path.join(folder, include[1:-1]).removeprefix(f"{self.site.folder}/")
-            if os.path.isfile(self.site.on_host(path)):
+            path = os.path.join(folder, include[1:-1]).removeprefix(f"{self.path_map.folder}/")
+            if os.path.isfile(self.path_map.on_host(path)):
                 return path
         return None
 
-    def _choices(self, path: str, search: Sequence[str], done: Headers = (), stack: Headers = ()) -> Iterator[Choice]:
+    def _choices(
+        self, path: str, search: Sequence[str], done: Headers = (), stack: Headers = ()
+    ) -> Iterator[HeaderChoice]:
         """Each point before a file's first definition at which only whole headers have been read."""
         stack = (*stack, os.path.normpath(path))
         for include in self._file(path).leading:
@@ -111,7 +113,7 @@ class Preambles:
                     return
             if (header or include) not in done:
                 done = (*done, header or include)
-                yield Choice(done, stack)
+                yield HeaderChoice(done, stack)
 
     def _closure(self, header: str, search: Sequence[str], memo: dict[str, dict[str, int]]) -> dict[str, int]:
         if header.startswith("<"):
@@ -123,10 +125,10 @@ class Preambles:
                 weights |= self._closure(self._find(include, header, search) or f"<{include[1:-1]}>", search, memo)
         return memo[key]
 
-    def _choose(self, sources: list[str], command: Command) -> dict[str, Choice]:
+    def _choose(self, sources: list[str], command: Command) -> dict[str, HeaderChoice]:
         """Greedily take the headers that save most, until none is worth making."""
         search = command.include_folders
-        users: dict[Headers, dict[str, Choice]] = defaultdict(dict)
+        users: dict[Headers, dict[str, HeaderChoice]] = defaultdict(dict)
         for source in sources:
             for choice in self._choices(source, search):
                 users[choice.headers][source] = choice
@@ -141,7 +143,7 @@ class Preambles:
             for headers, sharing in users.items()
             if len(sharing) > 1
         }
-        chosen: dict[str, Choice] = {}
+        chosen: dict[str, HeaderChoice] = {}
 
         def gains(headers: Headers) -> dict[str, int]:
             now = {source: weight[chosen[source].headers] if source in chosen else 0 for source in users[headers]}
@@ -159,14 +161,18 @@ class Preambles:
     def _siblings(self, source: str) -> list[str]:
         """The files that CMake compiles with the same options."""
         if self._groups is None:
-            listing = Path(self.site.work, "compile_commands.json")
+            listing = Path(self.path_map.work, "compile_commands.json")
             groups = defaultdict(list)
-            for unit in msgspec.json.decode(listing.read_bytes(), type=list[_Unit]) if listing.exists() else ():
-                groups[re.split(" -cuid=| -o ", unit.command)[0]].append(unit.file.removeprefix(f"{self.site.folder}/"))
+            for unit in (
+                msgspec.json.decode(listing.read_bytes(), type=list[_CompileCommand]) if listing.exists() else ()
+            ):
+                groups[re.split(" -cuid=| -o ", unit.command)[0]].append(
+                    unit.file.removeprefix(f"{self.path_map.folder}/")
+                )
             self._groups = {file: group for group in groups.values() for file in group}
-        return [file for file in self._groups.get(source, ()) if os.path.isfile(self.site.on_host(file))]
+        return [file for file in self._groups.get(source, ()) if os.path.isfile(self.path_map.on_host(file))]
 
-    def choice(self, command: Command) -> Choice | None:
+    def choice(self, command: Command) -> HeaderChoice | None:
         """It follows from the sources alone, so that a file's IR is made the same way every night."""
         if (command.source, command.flags) not in self._chosen:
             sources = self._siblings(command.source)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rocmforge import files
-from rocmforge.cache import entries
-from rocmforge.cache.entries import Entries
+from rocmforge.cache import storage
+from rocmforge.cache.storage import LocalStorage
 from rocmforge.errors import InputError, WorkError, need_extra
 from rocmforge.home import Home
 from rocmforge.plan import public_url
@@ -28,9 +28,9 @@ MAX_ENTRY = 256 << 20
 MAX_BUILD = 4 << 30
 
 
-class Shared:
+class RemoteStorage:
     def __init__(self, home: Home, url: str) -> None:
-        from rocmforge.cache.keys import Keys
+        from rocmforge.cache.signatures import Keyring
 
         with need_extra("shared", "a shared cache"):
             import fsspec
@@ -44,7 +44,7 @@ class Shared:
         self.writes = values.switch(home.settings.shared_cache_write, "shared_cache_write")
         if self.writes and self.url.startswith("http"):
             raise InputError("a shared cache over HTTP can only be read", "turn shared_cache_write off")
-        self.keys = Keys(home, signing=self.writes)
+        self.keys = Keyring(home, signing=self.writes)
         self.counts = dict.fromkeys(("fetched", "missed", "refused", "sent"), 0)
         self.trouble: str | None = None  # why it was given up
         self._waits: deque[float] = deque(maxlen=8)
@@ -132,32 +132,32 @@ def _write(system: Any, path: str, entry: bytes) -> bool:
     return True
 
 
-def configured(home: Home) -> Shared | None:
-    return Shared(home, url) if (url := home.settings.shared_cache) else None
+def configured(home: Home) -> RemoteStorage | None:
+    return RemoteStorage(home, url) if (url := home.settings.shared_cache) else None
 
 
 def _name(key: str) -> str:
     return f"entries/{key[:2]}/{key[2:]}"
 
 
-class Both:
+class TieredStorage:
     """The home's entries, and behind them the shared ones. What is fetched is kept apart from what was made here."""
 
-    def __init__(self, local: Entries, shared: Shared) -> None:
+    def __init__(self, local: LocalStorage, shared: RemoteStorage) -> None:
         self.local, self.shared = local, shared
 
     def get(self, key: str, kind: type[T]) -> T | None:
-        packed = self.local.read(key) or self.local.read(entries.FETCHED + key)
+        packed = self.local.read(key) or self.local.read(storage.FETCHED + key)
         if not packed and (packed := self.shared.get(_name(key))):
-            self.local.write(entries.FETCHED + key, packed)
-        return entries.unpack(packed, kind)
+            self.local.write(storage.FETCHED + key, packed)
+        return storage.unpack(packed, kind)
 
     def put(self, key: str, value: object) -> None:
-        self.local.write(key, packed := entries.pack(value))
+        self.local.write(key, packed := storage.pack(value))
         self.shared.put(_name(key), packed)
 
 
-def writable(home: Home) -> Shared:
+def writable(home: Home) -> RemoteStorage:
     if not (shared := configured(home)) or not shared.writes:
         raise InputError(
             "there is no shared cache to write to", "set shared_cache and shared_cache_write in config.yaml"
@@ -165,9 +165,9 @@ def writable(home: Home) -> Shared:
     return shared
 
 
-def push(home: Home, shared: Shared) -> None:
+def push(home: Home, shared: RemoteStorage) -> None:
     """Send the entries that were made in this home."""
-    local = Entries(home)
+    local = LocalStorage(home)
 
     def send(key: str) -> None:
         if packed := local.read(key):

@@ -136,9 +136,9 @@ def cache() -> None:
 @output.json_option
 def stats(as_json: bool) -> None:
     """Show the cache's size and its limit."""
-    from rocmforge.cache.entries import Entries
+    from rocmforge.cache.storage import LocalStorage
 
-    usage = Entries(output.home()).usage()
+    usage = LocalStorage(output.home()).usage()
     output.result(
         as_json,
         usage,
@@ -151,10 +151,10 @@ def stats(as_json: bool) -> None:
 @output.json_option
 def clean(keep: str, as_json: bool) -> None:
     """Delete the cache's entries. Builds stay."""
-    from rocmforge.cache.entries import Entries
+    from rocmforge.cache.storage import LocalStorage
     from rocmforge.home import parse_size
 
-    entries = Entries(output.home())
+    entries = LocalStorage(output.home())
     entries.trim(parse_size(keep))
     usage = entries.usage()
     output.result(as_json, usage, f"{usage.entries} entries are left")
@@ -164,11 +164,11 @@ def clean(keep: str, as_json: bool) -> None:
 @output.json_option
 def key(as_json: bool) -> None:
     """Print the public key that signs what this home shares, for others' cache_signers."""
-    from rocmforge.cache import keys
+    from rocmforge.cache import signatures
 
-    own = keys.own(output.home(), make=True)
+    own = signatures.own(output.home(), make=True)
     assert own
-    output.result(as_json, {"key": keys.public_line(own)}, keys.public_line(own))
+    output.result(as_json, {"key": signatures.public_line(own)}, signatures.public_line(own))
 
 
 @cache.command()

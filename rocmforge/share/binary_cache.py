@@ -13,7 +13,7 @@ from rocmforge.store.builds import Build, Local, Store
 from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
-    from rocmforge.cache.shared import Shared
+    from rocmforge.cache.shared import RemoteStorage
 
 
 def export_build(home: Home, build: Build) -> bytes:
@@ -51,7 +51,7 @@ def _name(id: str) -> str:
     return f"builds/{id}"
 
 
-def publish(home: Home, shared: "Shared", build: Build) -> None:
+def publish(home: Home, shared: "RemoteStorage", build: Build) -> None:
     if shared.writes and not shared.trouble:
         with home.report.step("send the build to the shared cache"):
             shared.put(_name(build.manifest.id), export_build(home, build))

@@ -38,7 +38,7 @@ def unpack(packed: bytes | None, kind: type[T]) -> T | None:
     return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind) if packed else None
 
 
-class Entries:
+class LocalStorage:
     def __init__(self, home: Home) -> None:
         self.folder = home.compile_cache
         self.limit = parse_size(home.settings.cache_size)

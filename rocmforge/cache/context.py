@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from rocmforge import files
 from rocmforge.cache import inputs
 from rocmforge.cache.driver import OUTPUT
-from rocmforge.cache.inputs import Inputs, Site
+from rocmforge.cache.inputs import Inputs, PathMap
 
 T = TypeVar("T")
 
@@ -21,13 +21,13 @@ class CompileError(Exception):
     """A job failed. The plain command is run, so that the user sees the compiler's own words."""
 
 
-class Shelf(Protocol):
+class Storage(Protocol):
     def get(self, key: str, kind: type[T]) -> T | None: ...
     def put(self, key: str, value: object) -> None: ...
 
 
 @dataclass
-class Task:
+class Invocation:
     """One command on its way through the cache."""
 
     cwd: str
@@ -45,11 +45,11 @@ class Task:
         return said
 
 
-class Workshop:
-    def __init__(self, site: Site, shelf: Shelf) -> None:
-        self.site = site
-        self.shelf = shelf
-        self.inputs = Inputs(site)
+class CompileContext:
+    def __init__(self, path_map: PathMap, storage: Storage) -> None:
+        self.path_map = path_map
+        self.storage = storage
+        self.inputs = Inputs(path_map)
         self._answers: dict[object, Any] = {}
         self._locks: dict[object, threading.Lock] = {}
 
@@ -61,14 +61,16 @@ class Workshop:
             return self._answers[key]  # type: ignore[no-any-return]
 
     def key(self, *parts: object) -> str:
-        return files.digest(VERSION, self.site.toolchain, parts)
+        return files.digest(VERSION, self.path_map.toolchain, parts)
 
     def host(self, path: str) -> Path:
-        return Path(self.site.on_host(path))
+        return Path(self.path_map.on_host(path))
 
-    def reads(self, task: Task, depfile: str) -> list[str]:
+    def reads(self, invocation: Invocation, depfile: str) -> list[str]:
         own = f"{FOLDER}/tmp/"
-        paths = (self.site.shorten(path, task.cwd) for path in inputs.read_depfile(self.site.on_host(depfile)))
+        paths = (
+            self.path_map.shorten(path, invocation.cwd) for path in inputs.read_depfile(self.path_map.on_host(depfile))
+        )
         return [path for path in dict.fromkeys(paths) if not path.startswith(own)]
 
 

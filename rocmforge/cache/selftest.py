@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from rocmforge import files
 from rocmforge.cache.command import Command
+from rocmforge.cache.context import FOLDER, CompileError, Invocation
 from rocmforge.cache.engine import Engine
-from rocmforge.cache.preamble import Choice
-from rocmforge.cache.workshop import FOLDER, CompileError, Task
+from rocmforge.cache.preamble import HeaderChoice
 from rocmforge.home import Home
 
 T = TypeVar("T")
@@ -57,36 +57,40 @@ class _Nowhere:
         pass
 
 
-def _same_bytes(engine: Engine, task: Task, command: Command, folder: str) -> bool:
-    site = engine.site
+def _same_bytes(engine: Engine, invocation: Invocation, command: Command, folder: str) -> bool:
+    path_map = engine.path_map
     header, source = _PROBES[command.language]
-    Path(site.on_host(folder)).mkdir(exist_ok=True)
-    Path(site.on_host(f"{folder}/probe.h")).write_text(header)
-    Path(site.on_host(f"{folder}/probe.c")).write_text(source)
+    Path(path_map.on_host(folder)).mkdir(exist_ok=True)
+    Path(path_map.on_host(f"{folder}/probe.h")).write_text(header)
+    Path(path_map.on_host(f"{folder}/probe.c")).write_text(source)
     flags = (*(flag for flag in command.flags if not flag.startswith(("-W", "-I", "-D"))), "-w")
     probe = replace(
-        command, flags=flags, source=f"{site.folder}/{folder}/probe.c", output=f"{task.scratch}probe", relative=False
+        command,
+        flags=flags,
+        source=f"{path_map.folder}/{folder}/probe.c",
+        output=f"{invocation.scratch}probe",
+        relative=False,
     )
-    task = Task(task.cwd, task.start, task.scratch)
-    task.run("other", probe.argv(probe.output))
-    plain = Path(site.on_host(probe.output)).read_bytes()
-    probe = probe.relative_to(site.folder) if command.relative else probe
-    trial = Engine(site, _Nowhere())
-    choices = (None, Choice((f"{folder}/probe.h",), ())) if probe.relative else (None,)
+    invocation = Invocation(invocation.cwd, invocation.start, invocation.scratch)
+    invocation.run("other", probe.argv(probe.output))
+    plain = Path(path_map.on_host(probe.output)).read_bytes()
+    probe = probe.relative_to(path_map.folder) if command.relative else probe
+    trial = Engine(path_map, _Nowhere())
+    choices = (None, HeaderChoice((f"{folder}/probe.h",), ())) if probe.relative else (None,)
     try:
-        return all(trial.split(task, probe, lambda: choice) == plain for choice in choices)  # noqa: B023
+        return all(trial.split(invocation, probe, lambda: choice) == plain for choice in choices)  # noqa: B023
     except CompileError:
         return False
 
 
-def holds(home: Home, engine: Engine, task: Task, command: Command) -> bool:
+def passes(home: Home, engine: Engine, invocation: Invocation, command: Command) -> bool:
     """Proved once for each toolchain, language and kind of options, and remembered."""
     shape = [flag for flag in command.flags if not _INCIDENTAL.match(flag)]
-    key = files.digest(_METHOD, engine.site.toolchain, command.language, command.relative, shape)
+    key = files.digest(_METHOD, engine.path_map.toolchain, command.language, command.relative, shape)
     folder = f"{FOLDER}/proof-{key[:12]}"
     return engine.once(
         key,
         lambda: home.caches.get_or_compute(
-            "cache-proof", key, bool, lambda: _same_bytes(engine, task, command, folder)
+            "cache-proof", key, bool, lambda: _same_bytes(engine, invocation, command, folder)
         ),
     )

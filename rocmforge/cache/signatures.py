@@ -67,7 +67,7 @@ def _listed(home: Home) -> list[Ed25519PublicKey]:
     return keys
 
 
-class Keys:
+class Keyring:
     """An entry is the signer's key, its signature over the entry's name and hash, and the content."""
 
     def __init__(self, home: Home, *, signing: bool) -> None:

@@ -14,37 +14,41 @@ from itertools import count, cycle
 from pathlib import Path
 
 from rocmforge import files
-from rocmforge.cache import client, command, proof
+from rocmforge.cache import client, command, selftest
 from rocmforge.cache.command import NotUnderstoodError
+from rocmforge.cache.context import FOLDER, CompileError, Invocation
 from rocmforge.cache.engine import Claim, Engine
-from rocmforge.cache.entries import Entries
-from rocmforge.cache.inputs import Site
-from rocmforge.cache.preamble import Choice
-from rocmforge.cache.shared import Both, Shared
-from rocmforge.cache.workshop import FOLDER, CompileError, Task
+from rocmforge.cache.inputs import PathMap
+from rocmforge.cache.preamble import HeaderChoice
+from rocmforge.cache.shared import RemoteStorage, TieredStorage
+from rocmforge.cache.storage import LocalStorage
 from rocmforge.home import Home
 
 _LANGUAGES = ("C", "CXX", "HIP")
 
 
-class Launcher:
+class CacheServer:
     """Until it is enabled, every command runs plainly."""
 
-    def __init__(self, home: Home, site: Site, jobs: int, shared: Shared | None, claim: Claim | None) -> None:
+    def __init__(
+        self, home: Home, path_map: PathMap, jobs: int, shared: RemoteStorage | None, claim: Claim | None
+    ) -> None:
         self.home = home
-        self.site = site
+        self.path_map = path_map
         self.jobs = jobs
         self.enabled = False
-        self.entries = Entries(home)
+        self.local = LocalStorage(home)
         self.shared = shared
         self.engine = Engine(
-            site, Both(self.entries, shared) if shared else self.entries, claim if shared and shared.writes else None
+            path_map,
+            TieredStorage(self.local, shared) if shared else self.local,
+            claim if shared and shared.writes else None,
         )
-        self.folder = site.work / FOLDER
+        self.folder = path_map.work / FOLDER
         self.argv = [
-            "/usr/bin/python3" if site.root else os.path.realpath(sys.executable),
+            "/usr/bin/python3" if path_map.root else os.path.realpath(sys.executable),
             "-IS",
-            f"{site.folder}/{FOLDER}/client.py",
+            f"{path_map.folder}/{FOLDER}/client.py",
         ]
         self._outcomes: list[str] = []
         self._reasons: list[str] = []
@@ -58,7 +62,7 @@ class Launcher:
         if glslc:  # it runs from custom commands, which no compiler launcher sees
             (self.folder / "glslc").write_text(f'#!/bin/sh\nexec {shlex.join([*self.argv, glslc])} "$@"\n')
             (self.folder / "glslc").chmod(0o755)
-            options.append(f"-DVulkan_GLSLC_EXECUTABLE={self.site.folder}/{FOLDER}/glslc")
+            options.append(f"-DVulkan_GLSLC_EXECUTABLE={self.path_map.folder}/{FOLDER}/glslc")
         return options
 
     @property
@@ -94,21 +98,21 @@ class Launcher:
         with self._turns, files.first_free(self.home.lock_file("job"), numbers()):
             yield
 
-    def _cached(self, task: Task, argv: list[str]) -> None:
+    def _cached(self, invocation: Invocation, argv: list[str]) -> None:
         engine = self.engine
         parsed = command.parse(argv)
         if not parsed.splits:
-            return engine.deliver(task, parsed, engine.whole(task, parsed, argv))
-        if task.cwd == self.site.folder:
-            parsed = parsed.relative_to(self.site.folder)
-        if not proof.holds(self.home, engine, task, parsed):
+            return engine.deliver(invocation, parsed, engine.whole(invocation, parsed, argv))
+        if invocation.cwd == self.path_map.folder:
+            parsed = parsed.relative_to(self.path_map.folder)
+        if not selftest.passes(self.home, engine, invocation, parsed):
             raise NotUnderstoodError("a compiler on which the cache failed its proof")
 
-        def choice() -> Choice | None:
+        def choice() -> HeaderChoice | None:
             with self._planning:
                 return engine.preambles.choice(parsed) if parsed.relative else None
 
-        engine.deliver(task, parsed, engine.split(task, parsed, choice))
+        engine.deliver(invocation, parsed, engine.split(invocation, parsed, choice))
 
     def _answer(self, link: socket.socket) -> None:
         def start(phase: str, argv: Sequence[str]) -> tuple[int, bytes]:
@@ -123,11 +127,13 @@ class Launcher:
             cwd, *argv = os.fsdecode(client.receive(link)).split("\0")
             if self.enabled and "/CMakeScratch/" not in cwd:  # not the probes of a project within the project
                 name = f"{next(self._numbers)}-"
-                task = Task(cwd, start, f"{self.site.folder}/{FOLDER}/tmp/{name}")
+                invocation = Invocation(cwd, start, f"{self.path_map.folder}/{FOLDER}/tmp/{name}")
                 try:
-                    self._cached(task, argv)
-                    self._outcomes.append("compiled" if task.compiled else "same_code" if task.parsed else "unchanged")
-                    return client.send(link, b"done", b"".join(task.said))
+                    self._cached(invocation, argv)
+                    self._outcomes.append(
+                        "compiled" if invocation.compiled else "same_code" if invocation.parsed else "unchanged"
+                    )
+                    return client.send(link, b"done", b"".join(invocation.said))
                 except (NotUnderstoodError, CompileError, OSError, UnicodeError) as error:
                     self._outcomes.append("plain")
                     self._reasons.append(str(error) or "a job that failed")
@@ -138,31 +144,31 @@ class Launcher:
                 client.send(link, b"exec")
                 link.recv(1)
 
-    def _accept(self, server: socket.socket) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
             while True:
-                threading.Thread(target=self._answer, args=(server.accept()[0],), daemon=True).start()
+                threading.Thread(target=self._answer, args=(listener.accept()[0],), daemon=True).start()
 
 
 @contextmanager
 def serving(
-    home: Home, site: Site, jobs: int, shared: Shared | None = None, claim: Claim | None = None
-) -> Iterator[Launcher]:
-    launcher = Launcher(home, site, jobs, shared, claim)
-    files.remove_tree(launcher.folder)
-    (launcher.folder / "tmp").mkdir(parents=True, mode=0o700)
-    launcher.folder.chmod(0o700)
-    shutil.copyfile(Path(client.__file__), launcher.folder / "client.py")
+    home: Home, path_map: PathMap, jobs: int, shared: RemoteStorage | None = None, claim: Claim | None = None
+) -> Iterator[CacheServer]:
+    server = CacheServer(home, path_map, jobs, shared, claim)
+    files.remove_tree(server.folder)
+    (server.folder / "tmp").mkdir(parents=True, mode=0o700)
+    server.folder.chmod(0o700)
+    shutil.copyfile(Path(client.__file__), server.folder / "client.py")
     with ExitStack() as stack:
-        server = stack.enter_context(socket.socket(socket.AF_UNIX))
-        folder = os.open(launcher.folder, os.O_PATH)
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        folder = os.open(server.folder, os.O_PATH)
         stack.callback(os.close, folder)
-        server.bind(f"/proc/self/fd/{folder}/socket")
-        server.listen(1024)
-        stack.callback(server.shutdown, socket.SHUT_RDWR)
-        threading.Thread(target=launcher._accept, args=(server,), daemon=True).start()
+        listener.bind(f"/proc/self/fd/{folder}/socket")
+        listener.listen(1024)
+        stack.callback(listener.shutdown, socket.SHUT_RDWR)
+        threading.Thread(target=server._accept, args=(listener,), daemon=True).start()
         try:
-            yield launcher
+            yield server
         finally:
-            if launcher.entries.written:
-                launcher.entries.trim(launcher.entries.limit)
+            if server.local.written:
+                server.local.trim(server.local.limit)
