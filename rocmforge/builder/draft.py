@@ -42,19 +42,6 @@ class Draft:
         return cmake.call(options, cmake.sandbox(self.toolchain, home.work / "0"))
 
 
-def needs_of(options: dict[str, str]) -> list[str]:
-    """What a toolchain must have for these options, as keys of data/needs.yaml."""
-    by_option = {
-        "GGML_HIP": ["hip", "hip-lang", "hipblas", "rocblas"],
-        "GGML_HIP_RCCL": ["rccl"],
-        "GGML_HIP_ROCWMMA_FATTN": ["rocwmma"],
-        "GGML_VULKAN": ["glslc", "vulkan", "spirv"],
-        "GGML_OPENMP": ["openmp"],
-        "LLAMA_OPENSSL": ["openssl"],
-    }
-    return ["compiler", *(need for name, items in by_option.items() if cmake.is_on(options, name) for need in items)]
-
-
 def enabled_features(options: dict[str, str]) -> tuple[str, ...]:
     return tuple(name for name in load_table("cpu")["features"] if cmake.is_on(options, f"GGML_{name}"))
 
@@ -69,7 +56,7 @@ def make(
         recipe = msgspec.structs.replace(recipe, rccl="on" if values.as_switch(rccl) else "off")
     draft = Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))
     if draft.toolchain.name == "system" and not (toolchain or recipe.toolchain):
-        wanted = needs_of(draft.options)
+        wanted = needs.of_options(draft.options)
         if needs.missing(home, draft.choice, wanted):  # a root that is here already may have it all
             roots = (catalog.Choice(found) for found in catalog.offered(home) if found.root)
             return replace(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rocmforge.builder import cmake
-from rocmforge.builder.draft import Draft, enabled_features, make, needs_of
+from rocmforge.builder.draft import Draft, enabled_features, make
 from rocmforge.home import Home
 from rocmforge.plan import Mirror, Plan, Source, WebUI, public_url
 from rocmforge.project import layout, webui
@@ -53,7 +53,7 @@ def resolve(
     recipe = draft.recipe
     store = GitStore(home)
     # Only the tree can tell whether the page needs npm. If other things are missing, it is listed with them.
-    wanted = needs_of(draft.options)
+    wanted = needs.of_options(draft.options)
     with_npm = [*wanted, "node"] if draft.wants_page and recipe.ui == "source" else wanted
     if needs.missing(home, draft.choice, wanted):
         needs.require(home, draft.choice, with_npm)
@@ -68,8 +68,8 @@ def resolve(
     toolchain = manage.install(home, draft.choice)
     draft = replace(draft, choice=catalog.Choice(toolchain))
     options = draft.options
-    needs.require(home, draft.choice, needs_of(options))
-    who = identity.identify(home, toolchain, needs_of(options))
+    needs.require(home, draft.choice, needs.of_options(options))
+    who = identity.identify(home, toolchain, needs.of_options(options))
     if draft.targets.gfx:
         box = cmake.sandbox(toolchain, home.data)
         flags = [*(cmake.fill(flag, box) for flag in cmake.hip_flags(toolchain)), *recipe.hip_flags]

@@ -28,7 +28,8 @@ def export_build(home: Home, build: Build) -> bytes:
 def import_build(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -> Build:
     """Check every file, and put it in the store. Without `resolved`, it counts as installed from a bundle."""
     from rocmforge.builder import check_outputs, compile
-    from rocmforge.share import bundle, remake
+    from rocmforge.share import bundle
+    from rocmforge.toolchain import manage
     from rocmforge.toolchain.sandbox import Sandbox
 
     store = Store(home)
@@ -37,7 +38,7 @@ def import_build(home: Home, data: bytes, id: str, resolved: Resolved | None = N
         with bundle.opened(home, work / "parcel") as (folder, made, index):
             if made.id != id or index.extras:
                 raise WorkError(f"asked for build {abbrev(id)}, and got a bundle of {abbrev(made.id)}")
-            toolchain = resolved.toolchain if resolved else remake.toolchain_of(home, made.plan)
+            toolchain = resolved.toolchain if resolved else manage.for_plan(home, made.plan)
             check_outputs.link_runtime(Sandbox(toolchain, folder.parent, writable=False), folder)
             if resolved:
                 compile.add_local_files(home, resolved, folder)

@@ -103,8 +103,7 @@ def on_disk(folder: Path, expected: Sequence[Output], paths: Sequence[Path]) -> 
 
 
 def _toolchain_now(home: Home, build: Build) -> list[Difference]:
-    from rocmforge.builder.draft import needs_of
-    from rocmforge.toolchain import base, identity
+    from rocmforge.toolchain import base, identity, needs
 
     plan = build.manifest.plan
     toolchain = base.from_record(build.local.toolchain)
@@ -112,7 +111,7 @@ def _toolchain_now(home: Home, build: Build) -> list[Difference]:
         return []
     if not toolchain.on_host(toolchain.cxx).exists():
         return [Difference("toolchain", toolchain.label, "installed", None)]
-    return toolchains(plan.toolchain, identity.identify(home, toolchain, needs_of(plan.cmake)))
+    return toolchains(plan.toolchain, identity.identify(home, toolchain, needs.of_options(plan.cmake)))
 
 
 def verify(home: Home, build: Build) -> list[Difference]:

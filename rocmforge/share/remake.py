@@ -20,8 +20,7 @@ from rocmforge.recipe.model import Recipe
 from rocmforge.source import create, patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
-from rocmforge.toolchain import catalog, debian, gpus, identity, manage, needs
-from rocmforge.toolchain.base import Toolchain
+from rocmforge.toolchain import catalog, debian, gpus, manage
 from rocmforge.wording import abbrev
 
 WHERE = "the manifest"
@@ -130,34 +129,8 @@ def write_recipe(home: Home, made: Manifest, name: str) -> Path:
     return create.write(home, path, keys, local)
 
 
-def _same_toolchain(home: Home, recipe: Recipe, plan: Plan) -> catalog.Choice:
-    """The manifest's toolchain if it can be had, or else the nearest."""
-    who = plan.toolchain
-    if who.image or who.packages:
-        return catalog.Choice(manage.same_root(home, who))
-    if not who.version:
-        return catalog.choose(home, recipe, plan.gfx, None, "system")
-    candidates = [
-        catalog.equipped(home, recipe, found) for found in catalog.found(home) if found.version == who.version
-    ]
-    for toolchain in candidates:
-        choice = catalog.Choice(toolchain)
-        wanted = draft.needs_of(plan.cmake)
-        if (
-            not needs.missing(home, choice, wanted)
-            and identity.identify(home, manage.install(home, choice), wanted).digest == who.digest
-        ):
-            return choice
-    return catalog.choose(home, recipe, plan.gfx, who.version, None)
-
-
 def _recipe(home: Home, plan: Plan) -> Recipe:
     return load.from_document(home, yamlfile.parse(yamlfile.dump(recipe_keys(plan)).encode(), Path.cwd() / "manifest"))
-
-
-def toolchain_of(home: Home, plan: Plan) -> Toolchain:
-    """What a plan's binaries run on, downloaded if it has to be."""
-    return manage.install(home, _same_toolchain(home, _recipe(home, plan), plan))
 
 
 def resolve_plan(
@@ -180,6 +153,6 @@ def resolve_plan(
     if rocm or toolchain:
         choice = catalog.choose(home, recipe, targets.gfx, rocm, toolchain)
     else:
-        choice = _same_toolchain(home, recipe, msgspec.structs.replace(plan, gfx=targets.gfx))
+        choice = catalog.Choice(manage.for_plan(home, msgspec.structs.replace(plan, gfx=targets.gfx)))
     drafted = draft.Draft(recipe, targets, choice)
     return resolve.resolve(home, drafted, patched, isolated=isolated, page_digest=plan.ui.digest)

@@ -3,7 +3,7 @@
 import glob
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,10 +36,10 @@ class Choice:
         return self.archive.rccl if self.archive else self.toolchain.has_package("rccl")
 
 
-def equipped(home: Home, recipe: Recipe, toolchain: Toolchain) -> Toolchain:
-    """With the sysroot or the Vulkan SDK that this recipe takes. The sysroot has no Vulkan."""
-    if "vulkan" not in recipe.backends:
-        return sysroot.paired(home, toolchain) if recipe.sysroot else toolchain
+def equipped(home: Home, toolchain: Toolchain, backends: Collection[str], with_sysroot: bool) -> Toolchain:
+    """With the sysroot or the Vulkan SDK that a build takes. The sysroot has no Vulkan."""
+    if "vulkan" not in backends:
+        return sysroot.paired(home, toolchain) if with_sysroot else toolchain
     sdk = os.environ.get("VULKAN_SDK")
     usable = sdk and not toolchain.root and Path(sdk, "bin/glslc").exists() and not toolchain.which("glslc")
     return msgspec.structs.replace(toolchain, vulkan_sdk=sdk) if usable else toolchain
@@ -194,7 +194,7 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
         raise InputError(
             f"{recipe.name} needs ROCm {describe(allowed)}, not {toolchain.label}", fix, recipe.locations.get("rocm")
         )
-    return Choice(equipped(home, recipe, toolchain), choice.archive, choice.debian)
+    return Choice(equipped(home, toolchain, recipe.backends, recipe.sysroot), choice.archive, choice.debian)
 
 
 def by_name_or_version(home: Home, what: str, gfx: str | None, *, fresh: bool = False) -> Choice:

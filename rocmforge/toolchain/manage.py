@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+from packaging.specifiers import SpecifierSet
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
-from rocmforge.plan import Identity
+from rocmforge.plan import Identity, Plan
 from rocmforge.recipe import lookup, values
 from rocmforge.store.builds import Build, Store
-from rocmforge.toolchain import amd, base, container, debian, sysroot
+from rocmforge.toolchain import amd, base, catalog, container, debian, identity, needs, sysroot
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.catalog import Choice, found, in_home
 from rocmforge.wording import abbrev
@@ -60,6 +61,28 @@ def same_root(home: Home, who: Identity) -> Toolchain:
         return container.install(home, who.image)
     with home.lock(f"install-{debian.SHARED}", "making a Debian root"):
         return _installed(debian.install_exactly(home, who.packages, who.snapshot))
+
+
+def for_plan(home: Home, plan: Plan) -> Toolchain:
+    """The toolchain that a Plan records, with its sysroot or Vulkan SDK, downloaded if it has to be.
+
+    If that very one cannot be had, this is the nearest: compare `identity.identify` with the Plan's.
+    """
+    recorded, wanted = plan.toolchain, needs.of_options(plan.cmake)
+    if recorded.image or recorded.packages:
+        return same_root(home, recorded)
+
+    def equipped(choice: Choice) -> Choice:
+        toolchain = catalog.equipped(home, choice.toolchain, plan.backends, "sysroot" in recorded.parts)
+        return Choice(toolchain, choice.archive, choice.debian)
+
+    for choice in (equipped(Choice(here)) for here in found(home) if here.version == recorded.version):
+        if not needs.missing(home, choice, wanted):
+            toolchain = install(home, choice)
+            if identity.identify(home, toolchain, wanted).digest == recorded.digest:
+                return toolchain
+    version = SpecifierSet(values.version_range(recorded.version, None) if recorded.version else "")
+    return install(home, equipped(catalog.named(home, "rocm" if recorded.version else "system", version, plan.gfx)))
 
 
 def _installed(folder: Path) -> Toolchain:

@@ -1,10 +1,11 @@
 """Lists, all at once and before any download, what only the user can install."""
 
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from rocmforge.errors import WorkError
 from rocmforge.home import Home, load_table
+from rocmforge.recipe import values
 from rocmforge.toolchain import debian, sandbox
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.catalog import Choice
@@ -18,6 +19,20 @@ _HEADERS = {
     "spirv": "spirv/unified1/spirv.hpp",
     "rocwmma": "rocwmma/rocwmma.hpp",
 }
+_BY_OPTION = {
+    "GGML_HIP": ["hip", "hip-lang", "hipblas", "rocblas"],
+    "GGML_HIP_RCCL": ["rccl"],
+    "GGML_HIP_ROCWMMA_FATTN": ["rocwmma"],
+    "GGML_VULKAN": ["glslc", "vulkan", "spirv"],
+    "GGML_OPENMP": ["openmp"],
+    "LLAMA_OPENSSL": ["openssl"],
+}
+
+
+def of_options(options: Mapping[str, str]) -> list[str]:
+    """What a toolchain must have for these CMake options, as keys of data/needs.yaml."""
+    on = (items for name, items in _BY_OPTION.items() if values.as_switch(options.get(name, "")))
+    return ["compiler", *(need for items in on for need in items)]
 
 
 def npm(toolchain: Toolchain) -> str | None:
