@@ -1,5 +1,6 @@
 """Hashes, atomic writes and kernel locks."""
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -133,12 +134,22 @@ def discard(folder: Path) -> None:
     remove_tree(trash)
 
 
+def _open_lock(path: Path) -> IO[bytes]:
+    """In a folder that we may only read, a lock that exists still works. One that does not has no other holder."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("ab")
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
+    return path.open("rb") if os.access(path, os.R_OK) else open(os.memfd_create(path.name), "rb")
+
+
 @contextmanager
 def locked(path: Path, *, shared: bool = False, if_busy: Callable[[], None] = lambda: None) -> Iterator[int]:
     """Hold a lock, and give its descriptor. `if_busy` is called before any wait, to tell the user or to raise."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    with path.open("ab") as file:
+    with _open_lock(path) as file:
         try:
             fcntl.flock(file, mode | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -148,7 +159,7 @@ def locked(path: Path, *, shared: bool = False, if_busy: Callable[[], None] = la
 
 
 def is_locked(path: Path) -> bool:
-    with path.open("ab") as file:
+    with _open_lock(path) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

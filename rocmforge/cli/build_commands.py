@@ -72,9 +72,9 @@ def build(
     as_json: bool,
 ) -> None:
     """Build RECIPE, and print the build's folder. RECIPE is a name, a path, or a folder from `checkout`."""
-    from rocmforge.builder import changes, draft, local, resolve
-    from rocmforge.recipe import adjust
-    from rocmforge.share import binary_cache
+    from rocmforge.builder import draft, local, resolve
+    from rocmforge.recipe import adjust, withdrawn
+    from rocmforge.share import binary_cache, diff
     from rocmforge.source import pin
     from rocmforge.store.builds import Build, Request, Store
 
@@ -114,11 +114,10 @@ def build(
         )
         before = store.set_reference(recipe.name, built.id, resolved.env, request).previous
     home.report.note(f"{'already built' if built.reused else 'built'}: {abbrev(built.id)}")
-    for warning in changes.withdrawn(home, built.build.manifest) if resolved.plan.patches else ():
-        home.report.warn(warning)
+    withdrawn.warn(home, built.build.manifest)
     summary = {"id": built.id, "path": built.build.path, "manifest": built.build.manifest_path, "reused": built.reused}
     if why and (previous := store.get(before) if before else None):
-        summary["gpu_files"] = changed = changes.gpu_files(previous.manifest, built.build.manifest)
+        summary["gpu_files"] = changed = diff.gpu_files(previous.manifest, built.build.manifest)
         home.report.note(
             "\n".join([f"since {abbrev(previous.manifest.id)}, the GPU code of {len(changed)} files changed", *changed])
         )

@@ -100,12 +100,11 @@ def is_working_folder(home: "Home", what: str) -> bool:
 
 
 def find(home: "Home", what: str) -> "Build":
-    from rocmforge.builder import changes
+    from rocmforge.recipe import withdrawn
     from rocmforge.store.builds import Store
 
     build = Store(home).find(what)
-    for warning in changes.withdrawn(home, build.manifest):
-        home.report.warn(warning)
+    withdrawn.warn(home, build.manifest)
     return build
 
 

@@ -109,15 +109,15 @@ def reproduce(
     as_json: bool,
 ) -> None:
     """Rebuild from a manifest alone, and compare every output. BUILD may be a bundle."""
-    from rocmforge.builder import changes, local
+    from rocmforge.builder import local
+    from rocmforge.recipe import withdrawn
     from rocmforge.share import bundle, offline, reproduce
     from rocmforge.store.builds import Store
 
     home = output.home()
 
     def review(made: "Manifest") -> None:
-        for warning in changes.withdrawn(home, made):
-            home.report.warn(warning)
+        withdrawn.warn(home, made)
         _confirm(home, reproduce.review(made), "Fetch and build this?", yes)
 
     if options.is_bundle(what):
@@ -162,14 +162,13 @@ def pack(build: str, path: Path, runtime: bool, sources: bool, as_json: bool) ->
 @output.json_option
 def install(what: str, signers: Path | None, signature: Path | None, yes: bool, as_json: bool) -> None:
     """Put a bundle's build in the store, without compiling."""
-    from rocmforge.builder import changes
+    from rocmforge.recipe import withdrawn
     from rocmforge.share import install, reproduce
 
     home = output.home(block_gc=True)
 
     def confirm(made: "Manifest", env: dict[str, str]) -> None:
-        for warning in changes.withdrawn(home, made):
-            home.report.warn(warning)
+        withdrawn.warn(home, made)
         lines = [*reproduce.review(made), *(f"run with  {name}={value}" for name, value in env.items())]
         _confirm(home, lines, "Only `reproduce` can show that the binaries are built from this. Install them?", yes)
 

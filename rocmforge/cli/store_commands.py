@@ -13,15 +13,14 @@ from rocmforge.wording import abbrev
 @output.json_option
 def list_builds(as_json: bool) -> None:
     """List the builds in the store, newest first."""
-    from rocmforge.builder import changes
     from rocmforge.measure import checks
-    from rocmforge.recipe import stacks
+    from rocmforge.recipe import withdrawn
     from rocmforge.store.builds import Store
     from rocmforge.workflows import gc
 
     home = output.home()
     store = Store(home)
-    reasons, held = stacks.withdrawn(home), gc.held(home)
+    reasons, held = withdrawn.reasons(home), gc.held(home)
     names: dict[str, list[str]] = {}
     for name, reference in store.references().items():
         names.setdefault(reference.id, []).append(name)
@@ -45,7 +44,7 @@ def list_builds(as_json: bool) -> None:
                 "rocm": plan.toolchain.version,
                 "time": made.observed.get("time", ""),
                 "path": build.path,
-                "withdrawn": changes.withdrawn(home, made, reasons),
+                "withdrawn": withdrawn.warnings(home, made, reasons),
             }
         )
     for warning in (warning for item in items for warning in item["withdrawn"]):

@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from rocmforge.builder import changes
 from rocmforge.errors import RocmforgeError
 from rocmforge.home import Home
 from rocmforge.progress import Reporter
+from rocmforge.recipe import withdrawn
 from rocmforge.runtime import launch, shims
 
 
@@ -22,8 +22,7 @@ def main(folder: str, *argv: str) -> int:
         data, cache, config = map(Path, target.home)
         home = Home(data, cache, config, report)
         build = target.build(home)
-        for warning in changes.withdrawn(home, build.manifest):
-            report.warn(warning)
+        withdrawn.warn(home, build.manifest)
         return launch.run(home, build, argv)
     except RocmforgeError as error:
         report.warn(error.text)

@@ -11,12 +11,12 @@ from pathlib import Path
 from packaging.version import Version
 
 from rocmforge import files
-from rocmforge.builder import changes, compile, jobs
+from rocmforge.builder import compile, jobs
 from rocmforge.diagnose.machine import Machine, gib
 from rocmforge.errors import WorkError
 from rocmforge.home import load_table
 from rocmforge.measure import checks
-from rocmforge.recipe import gfx
+from rocmforge.recipe import gfx, withdrawn
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.runtime import compat, launch
 from rocmforge.share import diff
@@ -168,7 +168,7 @@ class Doctor(Machine):
         yield from (_known(id, f"this build cannot run here: {cause}") for id, cause in blocking.items())
         yield from (
             Finding("withdrawn", warning, "build without it")
-            for warning in changes.withdrawn(self.home, build.manifest)
+            for warning in withdrawn.warnings(self.home, build.manifest)
         )
         present = gpus.targets(self.env)
         usable = [str(index) for index, target in enumerate(present) if gpus.runs(target, plan.gfx)]

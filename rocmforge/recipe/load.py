@@ -1,6 +1,6 @@
 """Reads a recipe: follows `extends`, merges, and checks each value where it is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -118,8 +118,12 @@ def _source(base: Recipe, source: SourceKeys, document: Document) -> dict[str, A
     return changes
 
 
+def _less(settings: dict[str, str], names: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in settings.items() if name not in names}
+
+
 def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Recipe:
-    """Lay one file over what it extends."""
+    """Lay one file, or the command line, over a recipe. What it sets wins, also over that recipe's `when` blocks."""
     places = dict(base.locations)
     changes = _source(base, keys.source, document) if keys.source else {}
     for key, check in _REPLACED.items():
@@ -128,7 +132,20 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
             changes["backends" if key == "backend" else key] = check(value, places[key])
     if keys.source and keys.source.commit:
         places["source"] = document.where("source", "commit")
-    if keys.when is not None:
+    options = _options(keys.cmake, document, ("cmake",), places)
+    variables = values.variables(keys.env, document.where("env"))
+    overridden = {*options, *(["GGML_HIP_RCCL"] if keys.rccl else [])}
+    if keys.when is None:
+        changes["when"] = tuple(
+            msgspec.structs.replace(
+                block,
+                cmake=_less(block.cmake, overridden),
+                env=_less(block.env, variables),
+                hip_flags=block.hip_flags if keys.hip_flags is None else (),
+            )
+            for block in base.when
+        )
+    else:
         changes["when"] = tuple(_condition(block, document, index, places) for index, block in enumerate(keys.when))
     if keys.checks is not None:
         changes["checks"] = check_settings.merged(
@@ -149,8 +166,8 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
     changes |= {
         "entries": tuple(entries),
         "trees": trees,
-        "cmake": base.cmake | _options(keys.cmake, document, ("cmake",), places),
-        "env": base.env | values.variables(keys.env, document.where("env")),
+        "cmake": _less(base.cmake, overridden - set(options)) | options,
+        "env": base.env | variables,
     }
     return msgspec.structs.replace(base, locations=places, **changes)
 

@@ -1,5 +1,6 @@
 """Finds recipes, stacks and toolchain files by name."""
 
+import glob
 from collections.abc import Collection
 from pathlib import Path
 from typing import TypeVar
@@ -15,26 +16,31 @@ _SINGULAR = {"recipes": "recipe", "patches": "patch stack", "toolchains": "toolc
 
 
 def is_shipped(path: Path) -> bool:
+    """Whether a file came with rocmforge."""
     return any(path.resolve().is_relative_to(SHIPPED.resolve() / kind) for kind in _SINGULAR)
 
 
-def folders(home: Home, kind: str, beside: Path | None = None) -> list[Path]:
-    """The search order: next to the file that asks, here, the user's own, then the shipped."""
-    near = [beside.parent / kind, beside.parent.parent / kind] if beside else []
-    if beside and kind == "recipes":
-        near.insert(0, beside.parent)
-    here = [] if is_shipped(Path(kind)) else [Path(kind).absolute()]
-    return [*near, *here, home.config / kind, SHIPPED / kind]
+def _folders(home: Home, kind: str, beside: Path | None) -> list[Path]:
+    """The search order: next to the file that asks, or here if the user asks; then the user's own; then the shipped.
+
+    A file means the same wherever it is used from, and a folder that the user is only in never supplies a compiler.
+    """
+    if beside:
+        near = [*([beside.parent] if kind == "recipes" else []), beside.parent / kind, beside.parent.parent / kind]
+    else:
+        near = [] if kind == "toolchains" or is_shipped(Path(kind)) else [Path(kind).absolute()]
+    return [*near, home.config / kind, SHIPPED / kind]
 
 
-def available(home: Home, kind: str) -> dict[str, Path]:
+def every_file(home: Home, kind: str, beside: Path | None = None) -> list[Path]:
+    """All files of a kind, in the search order."""
+    patterns = ((glob.escape(str(folder)), suffix) for folder in _folders(home, kind, beside) for suffix in SUFFIXES)
+    return [Path(path) for folder, suffix in patterns for path in glob.glob(f"{folder}/*{suffix}")]
+
+
+def available(home: Home, kind: str, beside: Path | None = None) -> dict[str, Path]:
     """Every name, with the file that wins."""
-    found: dict[str, Path] = {}
-    for folder in folders(home, kind):
-        for suffix in SUFFIXES:
-            for path in folder.glob(f"[!.]*{suffix}"):
-                found.setdefault(path.stem, path)
-    return dict(sorted(found.items()))
+    return dict(sorted({path.stem: path for path in reversed(every_file(home, kind, beside))}.items()))
 
 
 def find(
@@ -52,15 +58,27 @@ def find(
         if not path.is_file():
             raise InputError(f"there is no {_SINGULAR[kind]} at {path}", "check the path", where)
         return path.resolve()
-    paths = [folder / f"{what}{suffix}" for folder in folders(home, kind, beside) for suffix in SUFFIXES]
+    paths = [folder / f"{what}{suffix}" for folder in _folders(home, kind, beside) for suffix in SUFFIXES]
     found = [path.resolve() for path in paths if path.is_file()]
     if not found:
-        raise InputError(f"no {_SINGULAR[kind]} is called {what}", suggest(what, available(home, kind)), where)
+        here = available(home, kind).get(what)
+        fix = (
+            f"for the one in the current folder, write {here}" if here else suggest(what, available(home, kind, beside))
+        )
+        raise InputError(f"no {_SINGULAR[kind]} is called {what}", fix, where)
     return next((path for path in found if path not in skip), found[0])
 
 
+def current_file(home: Home, recorded: Path) -> Path:
+    """The file that stands for a recipe now. A shipped one may have gained or lost an overlay, or been reinstalled."""
+    own, shipped = home.config.resolve() / "recipes" / recorded.name, SHIPPED.resolve() / "recipes" / recorded.name
+    if recorded in (own, shipped) or recorded.match("rocmforge/shipped/recipes/*"):
+        return next(filter(Path.exists, (own, shipped)), recorded).resolve()
+    return recorded
+
+
 def typed(document: yamlfile.Document, kind: type[T]) -> T:
-    """The format is checked first, so that a newer file asks for a newer rocmforge."""
+    """A document as the keys of its kind. The format is checked first, so a newer file asks for an upgrade."""
     version = document.data.get("format") if isinstance(document.data, dict) else None
     if isinstance(version, str) and version.isdecimal() and int(version) > schema.FORMAT:
         raise InputError(f"this file has format {version}", "upgrade rocmforge", document.where("format"))

@@ -100,14 +100,3 @@ def add_items(
         else:
             entries.append(PatchEntry(keys, where, document.path, chain[-1].stem if chain else None))
         entries[first:] = [msgspec.structs.replace(entry, item=(document.path, index)) for entry in entries[first:]]
-
-
-def withdrawn(home: Home) -> dict[str, str]:
-    """The reason for each patch that some stack has withdrawn, by sha256."""
-    reasons: dict[str, str] = {}
-    for folder in lookup.folders(home, "patches"):
-        for path in folder.glob("*.y*ml"):
-            if b"withdrawn" in path.read_bytes():
-                stack = lookup.typed(yamlfile.read(path), StackKeys)
-                reasons |= {item.sha256.lower(): item.reason for item in stack.withdrawn}
-    return reasons

@@ -92,6 +92,13 @@ def builds(a: Manifest, b: Manifest) -> list[Difference]:
     return inputs(a.plan, b.plan) + outputs(a, b)
 
 
+def gpu_files(old: Manifest, new: Manifest) -> list[str]:
+    """The source files whose GPU code differs, on the targets that both builds have if there are any."""
+    before, after = ({code for output in made.outputs for code in output.code_objects} for made in (old, new))
+    common = set(old.plan.gfx) & set(new.plan.gfx)
+    return sorted({code.source for code in before ^ after if not common or code.gfx in common})
+
+
 def on_disk(folder: Path, expected: Sequence[Output], paths: Sequence[Path]) -> list[Difference]:
     """Hash these files again, and compare them with what they should be."""
     with ThreadPoolExecutor(4) as pool:

@@ -9,15 +9,16 @@ from typing import Literal
 
 import msgspec
 
-from rocmforge.builder import changes, local, resolve
+from rocmforge.builder import local, resolve
 from rocmforge.errors import InputError, RocmforgeError, TreeError
 from rocmforge.home import Home
 from rocmforge.measure import checks
 from rocmforge.measure.checks import Check, Report
 from rocmforge.patches import overlay, rebase, rebase_state, releases, save
-from rocmforge.recipe import load
+from rocmforge.recipe import load, withdrawn
 from rocmforge.recipe.model import Recipe
 from rocmforge.runtime import use
+from rocmforge.share import diff
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Request, Store
 from rocmforge.workflows.executor import LocalExecutor
@@ -201,9 +202,9 @@ class _Night:
         store.set_reference(recipe.name, built.id, env, msgspec.structs.replace(self.request, recipe=str(path)))
         if result.status != "unchanged":
             use.follow(home, recipe.name)
-        result.warnings += changes.withdrawn(home, built.build.manifest)
+        result.warnings += withdrawn.warnings(home, built.build.manifest)
         if before and (previous := store.get(before.id)):
-            result.gpu_files = changes.gpu_files(previous.manifest, built.build.manifest)
+            result.gpu_files = diff.gpu_files(previous.manifest, built.build.manifest)
 
 
 def run_one(shop: LocalExecutor, what: str, given: Request, *, max_builds: int = 4) -> Result:

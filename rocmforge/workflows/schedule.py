@@ -30,7 +30,7 @@ def write(kind: str, arguments: Sequence[str], at: str, output: Path | None) -> 
         raise InputError(f"{at!r} is not a time of day", "write it like 03:30")
     hour, minute = int(clock[1]), int(clock[2])
     variables = [f"{name}={value}" for name, value in sorted(os.environ.items()) if _VARIABLES.fullmatch(name)]
-    argv = [sys.executable, "-m", "rocmforge", "nightly", *arguments]
+    argv = [sys.executable, "-P", "-m", "rocmforge", "nightly", *arguments]
     if not all(word.isprintable() for word in (*argv, *variables, os.getcwd())):
         raise InputError("a scheduled command cannot hold a line break", "put it in a script")
     if kind == "cron":

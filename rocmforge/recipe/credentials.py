@@ -1,0 +1,30 @@
+"""Keeps passwords and tokens out of options and flags, which go into the manifest and often into the binaries."""
+
+import re
+
+from rocmforge.errors import InputError
+from rocmforge.recipe.model import Recipe
+
+_SECRET_NAME = r"(?:token|secret|passw(?:or)?d|(?:api|access|private|secret)[_-]?key|credentials?)"
+# Each form that a credential takes in NAME=VALUE.
+_SIGNS = {
+    "a URL with a user name or a password": r"(?i)\b[a-z][a-z+]*://(?!git@)[^/\s@]+@",
+    "a URL with a key in its query": rf"(?i)://\S*[?&#][\w.-]*(?:{_SECRET_NAME}|key|auth\w*|sig|signature)=",
+    # A switch or a number, such as EOS_TOKEN=2, is no secret.
+    "a token or a password": rf"(?i)(?:\b|_|-D){_SECRET_NAME}=(?![\\\"']*(?:on|off|true|false|yes|no|-?\d{{1,7}})?[\\\"']*(?:\s|$))",  # noqa: E501
+    "an access token": r"\b(?:hf_[A-Za-z0-9]{30}|gh[pousr]_\w{30}|github_pat_\w{20}|glpat-[\w-]{20}|sk-[\w-]{20}"
+    r"|AKIA[A-Z0-9]{16}|Bearer +[\w.~+/-]{8})",
+}
+
+
+def refuse(recipe: Recipe) -> None:
+    """Fail if an option or a flag holds a credential. The message does not repeat it."""
+    settings = [(name, f"{name}={value}", f"cmake.{name}") for name, value in recipe.cmake.items()]
+    for label, text, key in (*settings, ("hip_flags", " ".join(recipe.hip_flags), "hip_flags")):
+        for what, sign in _SIGNS.items():
+            if re.search(sign, text):
+                raise InputError(
+                    f"{label} holds {what}, and all options are published in the build's manifest",
+                    "take it out; a secret that is needed at run time belongs in `env:`, which is not published",
+                    recipe.locations.get(key),
+                )
