@@ -12,7 +12,7 @@ from rocmforge.errors import WorkError
 from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
-    from rocmforge.patches.rebase import Outcome
+    from rocmforge.patches.rebase import RebaseResult
     from rocmforge.patches.releases import Notice
 
 
@@ -79,7 +79,7 @@ def show_notices(notices: Sequence["Notice"]) -> None:
         output.say("notice:", f"{notice.patch}: {notice.change}; builds with the old one: {builds}", "yellow")
 
 
-def _show(name: str, outcome: "Outcome", as_json: bool, **more: object) -> None:
+def _show(name: str, outcome: "RebaseResult", as_json: bool, **more: object) -> None:
     lines = []
     for status in outcome.patches:
         remark = (
@@ -160,7 +160,7 @@ def update(name: str, dry_run: bool, as_json: bool) -> None:
     with save.editing(home, options.load(home, name)) as recipe:
         release, target, notices = releases.newest(store, recipe) if recipe.releases else (None, None, [])
         notices += releases.moved_patches(store, recipe)
-        outcome = rebase.Outcome(recipe.commit, [])
+        outcome = rebase.RebaseResult(recipe.commit, [])
         if target:
             outcome = (rebase.attempt if dry_run else rebase_state.begin)(store, recipe, target)
     show_notices(notices)

@@ -20,13 +20,13 @@ from rocmforge.wording import abbrev
 
 
 @dataclass(frozen=True)
-class Working:
+class WorkingTree:
     git: Git
     recipe: Recipe
     remotes: dict[str, str]
 
 
-def open_folder(store: GitStore, folder: Path, recipe: str | None = None) -> Working:
+def open_folder(store: GitStore, folder: Path, recipe: str | None = None) -> WorkingTree:
     import git
 
     try:
@@ -45,7 +45,7 @@ def open_folder(store: GitStore, folder: Path, recipe: str | None = None) -> Wor
         )
     loaded = load.load(store.home, recipe)
     own = overlay.own_path(store.home, loaded)
-    return Working(inner, load.load(store.home, own) if own.exists() else loaded, remotes)
+    return WorkingTree(inner, load.load(store.home, own) if own.exists() else loaded, remotes)
 
 
 def _commit(git: Git, ref: str) -> str:
@@ -54,7 +54,7 @@ def _commit(git: Git, ref: str) -> str:
     return commit
 
 
-def _base(working: Working, tip: str) -> str:
+def _base(working: WorkingTree, tip: str) -> str:
     """The pin, unless the branch was rebased onto a newer commit of a remote that is the recipe's repo."""
     git, recipe = working.git, working.recipe
     pinned = git.maybe("rev-parse", "--verify", "--quiet", f"{recipe.commit}^{{commit}}")
@@ -109,7 +109,7 @@ def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[stack_
 
 
 def _read(
-    store: GitStore, working: Working, tip: str, base: str
+    store: GitStore, working: WorkingTree, tip: str, base: str
 ) -> tuple[tree.Patched, list[stack_files.StackItem], tree.Patched]:
     git = working.git
     if git("rev-list", "--merges", f"{base}..{tip}"):
@@ -138,7 +138,7 @@ def _read(
     return old, slots, patched
 
 
-def source(store: GitStore, working: Working) -> tuple[Recipe, tree.Patched]:
+def source(store: GitStore, working: WorkingTree) -> tuple[Recipe, tree.Patched]:
     """What the folder holds now, uncommitted edits included, as a recipe with a name of its own."""
     head = _commit(working.git, "HEAD")
     base = _base(working, head)
@@ -147,7 +147,7 @@ def source(store: GitStore, working: Working) -> tuple[Recipe, tree.Patched]:
     return msgspec.structs.replace(recipe, name=f"{recipe.name}-work"), patched
 
 
-def export(store: GitStore, working: Working, branch: str, base: str | None) -> tuple[Path, tree.Patched]:
+def export(store: GitStore, working: WorkingTree, branch: str, base: str | None) -> tuple[Path, tree.Patched]:
     """Write a branch's commits back as the recipe's patches."""
     git, home = working.git, store.home
     tip = _commit(git, branch)

@@ -21,7 +21,7 @@ from rocmforge.source.patchfile import Change
 MAX_CAUSES = 10
 
 
-class Status(msgspec.Struct):
+class PatchStatus(msgspec.Struct):
     name: str
     status: Literal["clean", "merged", "upstreamed", "conflict", "skipped"]
     files: list[str]  # of a conflict, those that conflict; else all that the patch changes
@@ -32,7 +32,7 @@ class Status(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Target:
+class NewBase:
     """Where to go: an upstream commit, and perhaps a release whose patches replace some of the recipe's."""
 
     commit: str
@@ -43,9 +43,9 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RebaseResult:
     onto: str
-    patches: list[Status]
+    patches: list[PatchStatus]
     old: Sequence[Change] = ()
     revision: stack_files.Revision | None = None  # None after a conflict or a loss
     patched: tree.Patched | None = None
@@ -60,10 +60,10 @@ class Outcome:
 
 
 @dataclass
-class Run:
+class Rebase:
     store: GitStore
     recipe: Recipe
-    target: Target
+    target: NewBase
     old: Sequence[Change]  # the recipe's whole stack
     replay: Replay
     skipped: set[int] = field(default_factory=set)
@@ -85,7 +85,9 @@ class Run:
                 names.append(f"{path}:{line}" if line else path)
         return names
 
-    def _judge(self, replay: Replay, conflicts: Collection[int]) -> tuple[list[Status], list[stack_files.StackItem]]:
+    def _judge(
+        self, replay: Replay, conflicts: Collection[int]
+    ) -> tuple[list[PatchStatus], list[stack_files.StackItem]]:
         statuses, slots = [], []
         pairs = zip(
             self.old[self.target.replaces :],
@@ -95,7 +97,7 @@ class Run:
         )
         for index, (change, before, after) in enumerate(pairs):
             assert before
-            status = Status(change.name, "upstreamed", touched(before.diff), remembered=index in replay.reused)
+            status = PatchStatus(change.name, "upstreamed", touched(before.diff), remembered=index in replay.reused)
             statuses.append(status)
             if index in self.skipped:
                 status.status = "skipped"
@@ -110,7 +112,7 @@ class Run:
                     status.status = "skipped"
         return statuses, slots
 
-    def _conflicted(self, paths: list[str]) -> Outcome:
+    def _conflicted(self, paths: list[str]) -> RebaseResult:
         left_out, apparent = self.replay.survey(paths, "skip")
         _, real = self.replay.survey(paths, "force")
         conflicts = apparent | real
@@ -132,15 +134,15 @@ class Run:
                 status.commits = [{"commit": commit, "subject": subject} for commit, subject in causes[:MAX_CAUSES]]
             else:
                 status.follows = next(earlier, statuses[min(conflicts)]).name
-        return Outcome(self.target.commit, statuses)
+        return RebaseResult(self.target.commit, statuses)
 
-    def finish(self, *, compare: bool = False) -> Outcome:
+    def finish(self, *, compare: bool = False) -> RebaseResult:
         replay, target = self.replay, self.target
         if paths := replay.advance():
             return self._conflicted(paths)
         statuses, slots = self._judge(replay, ())
         if any(status.lost for status in statuses):
-            return Outcome(target.commit, statuses)
+            return RebaseResult(target.commit, statuses)
         result = replay.git("rev-parse", f"{replay.new[-1]}^{{tree}}")
 
         def applied(changes: list[Change]) -> tree.Patched | None:
@@ -166,7 +168,7 @@ class Run:
         revision = stack_files.Revision(target.commit, target.build, result, slots, target.item)
         ranges = (f"{chain[0]}..{chain[-1]}" for chain in (replay.old, replay.new))
         range_diff = replay.git.maybe("range-diff", "--no-color", *ranges) if compare else None
-        return Outcome(target.commit, statuses, self.old, revision, patched, range_diff=range_diff or "")
+        return RebaseResult(target.commit, statuses, self.old, revision, patched, range_diff=range_diff or "")
 
 
 def _is_own(recipe: Recipe, change: Change) -> bool:
@@ -174,33 +176,33 @@ def _is_own(recipe: Recipe, change: Change) -> bool:
     return entry.file == recipe.path and bool(entry.keys.file or entry.keys.series)
 
 
-def start(store: GitStore, recipe: Recipe, target: Target, folder: Path) -> Run:
+def start(store: GitStore, recipe: Recipe, target: NewBase, folder: Path) -> Rebase:
     patched = tree.prepare(store, recipe)
     old = tree.commits(store, patched)[target.replaces :]
     onto = tree.commits(store, tree.apply(store, target.commit, target.release))[-1]
     replay = Replay(store, Replay.repo(store, folder), old, [onto], (recipe.repo, patched.commit, target.commit))
-    return Run(store, recipe, target, patched.changes, replay)
+    return Rebase(store, recipe, target, patched.changes, replay)
 
 
-def target_at(store: GitStore, recipe: Recipe, ref: str | None) -> Target:
+def target_at(store: GitStore, recipe: Recipe, ref: str | None) -> NewBase:
     ref = ref or recipe.track
     commit = store.resolve(ref, recipe.repo, recipe.mirrors)
     number = pin.tag_number(ref)
-    return numbered(store, recipe, commit) if number is None else Target(commit, number)
+    return numbered(store, recipe, commit) if number is None else NewBase(commit, number)
 
 
-def numbered(store: GitStore, recipe: Recipe, commit: str) -> Target:
+def numbered(store: GitStore, recipe: Recipe, commit: str) -> NewBase:
     """A recipe that states its build number goes on doing so."""
-    return Target(commit, None if recipe.build_number is None else store.build_number(commit, recipe.repo) or None)
+    return NewBase(commit, None if recipe.build_number is None else store.build_number(commit, recipe.repo) or None)
 
 
-def attempt(store: GitStore, recipe: Recipe, target: Target, *, compare: bool = False) -> Outcome:
+def attempt(store: GitStore, recipe: Recipe, target: NewBase, *, compare: bool = False) -> RebaseResult:
     """What a rebase would give. Nothing is written."""
     with store.temporary() as folder:
         return start(store, recipe, target, folder).finish(compare=compare)
 
 
-def rebased_recipe(recipe: Recipe, outcome: Outcome) -> Recipe:
+def rebased_recipe(recipe: Recipe, outcome: RebaseResult) -> Recipe:
     """The recipe to build a rebase's `patched` with."""
     assert outcome.revision
     return msgspec.structs.replace(pin.with_commit(recipe, outcome.onto), build_number=outcome.revision.build)

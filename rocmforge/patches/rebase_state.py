@@ -10,7 +10,7 @@ import msgspec
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError
 from rocmforge.patches import overlay, save
-from rocmforge.patches.rebase import Outcome, Run, Target, start
+from rocmforge.patches.rebase import NewBase, Rebase, RebaseResult, start
 from rocmforge.patches.replay import Replay
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import tree
@@ -22,7 +22,7 @@ class _Saved(msgspec.Struct):
     """A rebase that waits for a person."""
 
     fingerprint: str
-    target: Target
+    target: NewBase
     old: list[str]
     new: list[str]
     taken: set[int]
@@ -43,7 +43,7 @@ def is_waiting(folder: Path) -> bool:
     return _state_file(folder).exists()
 
 
-def _conclude(run: Run, folder: Path, compare: bool) -> Outcome:
+def _conclude(run: Rebase, folder: Path, compare: bool) -> RebaseResult:
     outcome = run.finish(compare=compare)
     replay = run.replay
     if outcome.revision:
@@ -72,7 +72,7 @@ def _conclude(run: Run, folder: Path, compare: bool) -> Outcome:
     return replace(outcome, folder=folder)
 
 
-def begin(store: GitStore, recipe: Recipe, target: Target, *, compare: bool = False) -> Outcome:
+def begin(store: GitStore, recipe: Recipe, target: NewBase, *, compare: bool = False) -> RebaseResult:
     """Rebase and save; or leave a work folder, and the recipe untouched. Call within `save.editing`."""
     folder = folder_of(store, recipe)
     if is_waiting(folder):
@@ -105,7 +105,7 @@ def _take_resolution(replay: Replay) -> None:
 
 def resume(
     store: GitStore, recipe: Recipe, *, skip: bool = False, drop: Collection[str] = (), compare: bool = False
-) -> Outcome:
+) -> RebaseResult:
     """Go on from the files in the work folder. `drop` names files whose changes were removed on purpose."""
     folder, state = _waiting(store, recipe)
     if state.fingerprint != overlay.fingerprint(recipe):
@@ -124,7 +124,7 @@ def resume(
         state.reused,
     )
     dropped = state.dropped | {re.sub(r":\d+$", "", name) for name in drop}
-    run = Run(
+    run = Rebase(
         store,
         recipe,
         state.target,

@@ -50,7 +50,7 @@ def _notices(store: GitStore, found: Sequence[tuple[str, str, Collection[Change]
     ]
 
 
-def newest(store: GitStore, recipe: Recipe) -> tuple[str, rebase.Target | None, list[Notice]]:
+def newest(store: GitStore, recipe: Recipe) -> tuple[str, rebase.NewBase | None, list[Notice]]:
     """The newest release's name, where it leads (None if the recipe has it), and the patches that it replaces."""
     spec = recipe.releases
     assert spec
@@ -93,7 +93,7 @@ def newest(store: GitStore, recipe: Recipe) -> tuple[str, rebase.Target | None, 
                 where,
             )
     item = {"repo": spec.repo, "commit": commit, "paths": pins}
-    target = rebase.Target(base, rebase.numbered(store, recipe, base).build, tuple(changes), item, len(theirs))
+    target = rebase.NewBase(base, rebase.numbered(store, recipe, base).build, tuple(changes), item, len(theirs))
     replaced = [
         (old.name, f"replaced in release {release.release}", [old]) for old in theirs if old.sha256 not in pins.values()
     ]

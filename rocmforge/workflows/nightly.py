@@ -34,7 +34,7 @@ class Result(msgspec.Struct):
     new: str | None = None
     release: str | None = None
     commits: list[dict[str, str]] = []
-    patches: list[rebase.Status] = []
+    patches: list[rebase.PatchStatus] = []
     checks: list[Check] = []
     gpu_files: list[str] = []
     first_bad: str | None = None
@@ -59,7 +59,7 @@ class _UndecidedError(Exception):
 
 @dataclass(frozen=True)
 class _Good:
-    outcome: rebase.Outcome
+    outcome: rebase.RebaseResult
     built: local.Built
     env: dict[str, str]
     checks: list[Check]
@@ -100,7 +100,7 @@ class _Night:
             raise _UndecidedError(report)
         return report.trouble or None
 
-    def _build(self, outcome: rebase.Outcome) -> _Good | str | None:
+    def _build(self, outcome: rebase.RebaseResult) -> _Good | str | None:
         """The build, or why there is none; None if the night's builds are used up."""
         try:
             resolved = resolve.requested(
@@ -121,9 +121,9 @@ class _Night:
             return self.home.verdicts.put("broken", id, "\n".join(filter(None, (error.message, error.where))))
         return self._fault(built, resolved.env) or _Good(outcome, built, resolved.env, self.result.checks)
 
-    def _search(self, targets: Sequence[Callable[[], rebase.Target]]) -> _Good | None:
+    def _search(self, targets: Sequence[Callable[[], rebase.NewBase]]) -> _Good | None:
         """The newest target that works. Rebasing is cheap, so it narrows the range before any build."""
-        outcomes: dict[int, rebase.Outcome] = {}
+        outcomes: dict[int, rebase.RebaseResult] = {}
         verdicts: dict[int, _Good | str] = {}
 
         def rebases(index: int) -> bool:
@@ -153,7 +153,7 @@ class _Night:
         best = verdicts.get(good)
         return best if isinstance(best, _Good) else None
 
-    def _targets(self, old: str) -> list[Callable[[], rebase.Target]]:
+    def _targets(self, old: str) -> list[Callable[[], rebase.NewBase]]:
         store, recipe = self.store, self.recipe
         if recipe.releases:
             self.result.release, target, replaced = releases.newest(store, recipe)
@@ -163,7 +163,7 @@ class _Night:
         if tip == old:
             return []
 
-        def at(commit: str) -> rebase.Target:
+        def at(commit: str) -> rebase.NewBase:
             return rebase.numbered(store, recipe, store.obtain(commit, recipe.repo, recipe.mirrors))
 
         return [partial(at, commit) for commit, _ in store.between(old, tip, recipe.repo)]
