@@ -25,14 +25,10 @@ def checkout(
     recipe: str, folder: Path, at: str | None, added: tuple[str, ...], removed: tuple[str, ...], as_json: bool
 ) -> None:
     """Write RECIPE's sources to DIR as a git repo, with one commit a patch."""
-    from rocmforge.patches import checkout
-    from rocmforge.source import pin
-    from rocmforge.source.gitstore import GitStore
+    from rocmforge.workflows import editing
 
-    home = output.home()
-    loaded = options.load(home, recipe, added, removed)
-    patched = checkout.checkout(GitStore(home), pin.at(home, loaded, at) if at else loaded, folder)
-    output.result(as_json, {"path": folder.resolve(), "tree": patched.tree}, folder.resolve())
+    made = editing.checkout(output.home(), recipe, folder, at=at, added=added, removed=removed)
+    output.result(as_json, made, made.path)
 
 
 @click.group()
@@ -47,11 +43,9 @@ def patch() -> None:
 @output.json_option
 def add(recipe: str, what: str, branch: str | None, as_json: bool) -> None:
     """Add WHAT to RECIPE: a file, a folder, a stack, a URL, a pull request (number or URL), or FORK#BRANCH."""
-    from rocmforge.patches import add
-    from rocmforge.source.gitstore import GitStore
+    from rocmforge.workflows import editing
 
-    home = output.home()
-    path, item = add.add(GitStore(home), options.load(home, recipe), what, branch)
+    path, item = editing.add_patches(output.home(), recipe, what, branch=branch)
     output.result(as_json, {"path": path, "added": item}, path)
 
 
@@ -63,14 +57,10 @@ def add(recipe: str, what: str, branch: str | None, as_json: bool) -> None:
 @output.json_option
 def export(folder: Path, recipe: str | None, branch: str, base: str | None, as_json: bool) -> None:
     """Write the commits in DIR back as the recipe's patches."""
-    from rocmforge.patches import checkout
-    from rocmforge.source.gitstore import GitStore
+    from rocmforge.workflows import editing
 
-    store = GitStore(output.home())
-    path, patched = checkout.export(store, checkout.open_folder(store, folder, recipe), branch, base)
-    output.result(
-        as_json, {"path": path, "tree": patched.tree, "patches": [change.name for change in patched.changes]}, path
-    )
+    exported = editing.export_patches(output.home(), folder, recipe=recipe, branch=branch, base=base)
+    output.result(as_json, exported, exported.path)
 
 
 def show_notices(notices: Sequence["Notice"]) -> None:
@@ -126,23 +116,15 @@ def rebase(
     as_json: bool,
 ) -> None:
     """Move RECIPE and its patches to a newer upstream commit."""
-    from rocmforge.patches import rebase, rebase_state, save
-    from rocmforge.source.gitstore import GitStore
+    from rocmforge.workflows import editing
 
     if bool(onto or dry_run) + resume + skip + abort > 1:
         raise click.UsageError("--continue, --skip and --abort go alone")
-    home = output.home()
-    store = GitStore(home)
-    with save.editing(home, options.load(home, name)) as recipe:
-        if abort:
-            rebase_state.abort(store, recipe)
-            return output.result(as_json, {"onto": None, "patches": []}, f"{recipe.name} stays at {recipe.commit}")
-        if resume or skip:
-            outcome = rebase_state.resume(store, recipe, skip=skip, drop=drop, compare=compare)
-        else:
-            outcome = (rebase.attempt if dry_run else rebase_state.begin)(
-                store, recipe, rebase.target_at(store, recipe, onto), compare=compare
-            )
+    flags: dict[editing.Action, bool] = {"dry-run": dry_run, "continue": resume, "skip": skip, "abort": abort}
+    action = next((action for action, given in flags.items() if given), None) or "start"
+    outcome = editing.rebase(output.home(), name, onto=onto, action=action, drop=drop, range_diff=compare)
+    if abort:
+        return output.result(as_json, {"onto": None, "patches": []}, f"{name} stays at {outcome.onto}")
     _show(name, outcome, as_json)
 
 
@@ -152,22 +134,15 @@ def rebase(
 @output.json_option
 def update(name: str, dry_run: bool, as_json: bool) -> None:
     """Move RECIPE to its patch repo's newest release, and report pinned patches that have moved."""
-    from rocmforge.patches import rebase, rebase_state, releases, save
-    from rocmforge.source.gitstore import GitStore
+    from rocmforge.workflows import editing
 
     home = output.home()
-    store = GitStore(home)
-    with save.editing(home, options.load(home, name)) as recipe:
-        release, target, notices = releases.newest(store, recipe) if recipe.releases else (None, None, [])
-        notices += releases.moved_patches(store, recipe)
-        outcome = rebase.RebaseResult(recipe.commit, [])
-        if target:
-            outcome = (rebase.attempt if dry_run else rebase_state.begin)(store, recipe, target)
-    show_notices(notices)
-    home.report.note(
-        f"release {release}: {'new' if target else 'nothing new'}" if release else "this recipe follows no releases"
-    )
-    _show(name, outcome, as_json, release=release, updated=bool(outcome.revision and not dry_run), notices=notices)
+    updated = editing.update(home, name, dry_run=dry_run)
+    show_notices(updated.notices)
+    news = "new" if updated.is_new else "nothing new"
+    home.report.note(f"release {updated.release}: {news}" if updated.release else "this recipe follows no releases")
+    saved = bool(updated.rebase.revision and not dry_run)
+    _show(name, updated.rebase, as_json, release=updated.release, updated=saved, notices=updated.notices)
 
 
 @click.command()
@@ -175,12 +150,9 @@ def update(name: str, dry_run: bool, as_json: bool) -> None:
 @output.json_option
 def reset(name: str, as_json: bool) -> None:
     """Go back from your overlay to the shipped recipe. The overlay is set aside, not deleted."""
-    from rocmforge.patches import overlay, save
-    from rocmforge.recipe import load
+    from rocmforge.workflows import editing
 
-    home = output.home()
-    with save.editing(home, load.load(home, name)) as recipe:
-        aside = overlay.reset(recipe)
+    aside = editing.reset(output.home(), name)
     output.result(as_json, {"path": aside}, aside)
 
 
