@@ -12,7 +12,7 @@ from pathlib import Path
 from helpers import write
 
 from rocmforge.builder import check_outputs
-from rocmforge.toolchain import sandbox
+from rocmforge.toolchain import bubblewrap, sandbox
 
 PACKAGES = ("hip", "hip-lang", "amd_comgr", "hsa-runtime64", "hipblas", "hipblas-common", "rocblas", "rccl")
 # The miniature project finds these and does not link them, and they are hundreds of megabytes.
@@ -99,7 +99,7 @@ def inside(debian, folder, *options):
     }
     for name, target in programs.items():
         (folder / "bin" / name).symlink_to(target)
-    enter = sandbox.for_user(debian.root)
+    enter = bubblewrap.for_user(debian.root)
     enter[1:1] = ["--ro-bind", "/usr", "/host/usr", "--setenv", "PATH", f"{folder}/bin:/usr/bin"]
     enter[-3:-3] = options
     return [*enter, str(folder / "bin/python"), "-m", "rocmforge"]

@@ -340,4 +340,4 @@ def test_a_root_is_made_again_from_its_package_list(home, server, tmp_path, monk
         debian_roots.install_exactly(home, listed, "20260101T000000Z")
     root = debian_roots.install_exactly(home, listed, "20270101T000000Z")
     assert [(root / "usr/bin" / package.name).read_text() for package in listed] == ["current", "superseded"]
-    assert debian_roots.packages(root) == tuple(listed)
+    assert json.loads((root / "packages.json").read_text()) == msgspec.to_builtins(listed)

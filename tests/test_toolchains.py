@@ -1,7 +1,7 @@
 import pytest
 from helpers import archive_of, fake_rocm, write
 
-from rocmforge.toolchain import base, catalog
+from rocmforge.toolchain import catalog, layouts
 
 
 def options(planned):
@@ -26,7 +26,7 @@ def options(planned):
     ids=["classic", "tarball", "kpack", "fedora", "debian"],
 )
 def test_each_layout_is_recognised(tmp_path, layout):
-    found = base.at_path("x", fake_rocm(tmp_path, **layout))
+    found = layouts.at_path("x", fake_rocm(tmp_path, **layout))
     assert found.version == (layout.get("version", "7.14.0") or "6.4").partition("-")[0]
     assert found.kernels() == {"gfx1201"}
     assert found.bitcode == str(tmp_path / layout.get("bitcode", "lib/llvm/amdgcn/bitcode"))
@@ -96,7 +96,7 @@ def test_the_archive_follows_the_targets(cli, gfx, name, rccl):
     ],
 )
 def test_each_release_and_nightly_has_its_host(home, version, place):
-    archive = catalog.by_name_or_version(home, version, "gfx1151").archive
+    archive = catalog.by_name_or_version(home, version, "gfx1151").download
     assert archive.url == f"https://{place}/therock-dist-linux-gfx1151-{version}.tar.gz"
 
 

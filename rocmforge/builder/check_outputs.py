@@ -17,12 +17,10 @@ from rocmforge.manifest import CodeObject, Output
 from rocmforge.plan import Plan
 from rocmforge.project import webui
 from rocmforge.toolchain import failures
-from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
 STAGE = ".stage"
 _LICENCE = re.compile(r"(?i)(licen[cs]e|notice|copying)[^/]*$")
-ROCM_LIBRARY = re.compile(r"lib(amd|hip|roc|rccl|hsa)")
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 # A string that only a binary with the backend holds.
 _BACKEND_SIGNS = {"hip": b"__hipRegisterFatBinary", "vulkan": b"libvulkan.so"}
@@ -60,18 +58,6 @@ def gather(work: Path, source_files: list[str], *, keep: bool = False) -> Path:
     return stage
 
 
-def _library_folders(toolchain: Toolchain) -> list[str]:
-    if not toolchain.private:
-        return [f"{toolchain.vulkan_sdk}/lib"] if toolchain.vulkan_sdk else []
-    folders = [Path(toolchain.rocm or "", name) for name in ("lib", "lib64", "lib/rocm_sysdeps/lib")]
-    llvm = Path(toolchain.cxx).parents[1] / "lib"
-    return [
-        str(folder)
-        for folder in (*folders, llvm, llvm / "x86_64-unknown-linux-gnu")
-        if toolchain.on_host(str(folder)).is_dir()
-    ]
-
-
 def libraries(box: Sandbox, programs: list[str], search: Sequence[str] = ()) -> dict[str, str]:
     """Where the loader finds each library that these programs need."""
     listing = box.run(["env", f"LD_LIBRARY_PATH={':'.join(search)}", "ldd", *programs]).stdout
@@ -81,27 +67,16 @@ def libraries(box: Sandbox, programs: list[str], search: Sequence[str] = ()) -> 
 def link_runtime(box: Sandbox, stage: Path) -> None:
     """Fill runtime/ with links to the toolchain's libraries, and check that everything resolves."""
     toolchain = box.toolchain
-    runtime = stage / "runtime"
-    runtime.mkdir()
+    (stage / "runtime").mkdir()
     inside = f"{box.folder}/{stage.relative_to(box.work)}"
     linked = [
         f"{inside}/bin/{path.name}" for path in sorted((stage / "bin").iterdir()) if path.is_file() and elf.is_elf(path)
     ]
-    folders = _library_folders(toolchain)
-
-    links = {name: path for name, path in libraries(box, linked, folders).items() if os.path.dirname(path) in folders}
-    if toolchain.private:
-        # ROCm also opens libraries and kernels at run time, beside the name that it was loaded by.
-        extra = (
-            path
-            for pattern in ("lib*.so*", "rocblas", "hipblaslt", "rocm_sysdeps", "llvm")
-            for path in toolchain.in_rocm(pattern)
-        )
-        links = {path.name: toolchain.inside(path) for path in extra} | links
-        if toolchain.on_host(packed := f"{toolchain.rocm}/.kpack").is_dir():
-            (stage / ".kpack").symlink_to(packed)
-    for name, target in links.items():
-        (runtime / name).symlink_to(target)
+    folders = toolchain.library_folders()
+    found = libraries(box, linked, folders).items()
+    needed = {f"runtime/{name}": path for name, path in found if os.path.dirname(path) in folders}
+    for name, target in (toolchain.runtime_links() | needed).items():
+        (stage / name).symlink_to(target)
 
     for name, path in libraries(box, linked).items():
         if path == "not found":
@@ -110,9 +85,7 @@ def link_runtime(box: Sandbox, stage: Path) -> None:
             )
         ours = Path(os.path.normpath(path)).is_relative_to(inside)
         shared = any(Path(path).is_relative_to(folder) for folder in _SYSTEM_FOLDERS)
-        if not ours and (
-            not shared or name.startswith(("libggml", "libllama")) or (toolchain.private and ROCM_LIBRARY.match(name))
-        ):
+        if not ours and (not shared or name.startswith(("libggml", "libllama")) or toolchain.must_provide(name)):
             fix = "install that library in the toolchain, or take its folder out of /etc/ld.so.conf.d"
             raise WorkError(f"the build would load {path}, which is not part of it or of {toolchain.label}", fix)
 

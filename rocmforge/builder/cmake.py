@@ -13,14 +13,12 @@ from rocmforge.errors import InputError
 from rocmforge.home import load_table
 from rocmforge.recipe import values
 from rocmforge.recipe.model import Recipe
+from rocmforge.toolchain import flags
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
 SOURCE = "source"  # inside the build folder, so that one prefix covers every path
 RUNPATH = ("$ORIGIN", "$ORIGIN/../runtime")
-# Clang derives an object's -cuid from its absolute path and options unless it is given one.
-_HIP_RULE = "<CMAKE_HIP_COMPILER> <DEFINES> <INCLUDES> <FLAGS> -cuid=<OBJECT> -o <OBJECT> -x hip -c <SOURCE>"
-_LLD = "-fuse-ld=lld"
 _LIBRARY_OPTIONS = {"openmp": "GGML_OPENMP", "openssl": "LLAMA_OPENSSL", "rccl": "GGML_HIP_RCCL", "rpc": "GGML_RPC"}
 
 
@@ -44,58 +42,11 @@ def literal(text: str) -> str:
     return re.sub(rf"(?<![\w/.])(-[IL])?{re.escape(home)}(?![\w.-])", r"\1${home}", text.replace("$", "$$"))
 
 
-def _sysroot_flags(toolchain: Toolchain) -> list[str]:
-    return ["--sysroot=${sysroot}", f"--gcc-install-dir=${{sysroot}}/{toolchain.gcc}"] if toolchain.sysroot else []
-
-
-def hip_flags(toolchain: Toolchain) -> list[str]:
-    """Flags that keep clang to one ROCm, whatever else is installed."""
-    flags = [*_sysroot_flags(toolchain), "--rocm-path=${rocm}", "--rocm-device-lib-path=${bitcode}"]
-    return [*flags, "-isystem${rocm}/include"] if toolchain.private else flags
-
-
-def _for_shell(flags: list[str]) -> str:
-    """CMake hands flags to a shell, and a folder's name may hold spaces."""
-    return " ".join(re.sub(r"\$\{\w+\}(/(?==))?", r'"\g<0>"', flag) for flag in flags)
-
-
-def _in_sysroot(linking: str) -> dict[str, str]:
-    """Keeps CMake from finding the host's libraries."""
-    return {
-        "CMAKE_FIND_ROOT_PATH": "${sysroot};${rocm}",
-        **{f"CMAKE_FIND_ROOT_PATH_MODE_{kind}": "ONLY" for kind in ("INCLUDE", "LIBRARY")},
-        "OPENSSL_ROOT_DIR": "${sysroot}/usr",
-        "CMAKE_DISABLE_FIND_PACKAGE_PkgConfig": "ON",
-        # CMake links a program to identify the HIP compiler, and leaves the linker's flags out of that.
-        "CMAKE_HIP_COMPILER_ID_TEST_FLAGS_FIRST": f"-v {linking}",
-    }
-
-
-def _hip(toolchain: Toolchain, gfx: tuple[str, ...], maps: list[str]) -> dict[str, str]:
-    return {
-        **dict.fromkeys(("GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"), ";".join(gfx)),
-        **dict.fromkeys(("HIP_PLATFORM", "CMAKE_HIP_PLATFORM"), "amd"),  # else any hipconfig on the PATH is asked
-        "CMAKE_PREFIX_PATH": "${rocm}",
-        "CMAKE_HIP_COMPILER": "${cxx}",
-        "CMAKE_HIP_COMPILER_ROCM_ROOT": "${rocm}",
-        "CMAKE_HIP_COMPILE_OBJECT": _HIP_RULE,
-        "CMAKE_HIP_FLAGS": _for_shell([*maps, *hip_flags(toolchain)]),
-    }
-
-
 def options(
     recipe: Recipe, toolchain: Toolchain, gfx: tuple[str, ...], cpu: tuple[str, ...], rccl: bool
 ) -> dict[str, str]:
     """rocmforge's own options, with the recipe's on top."""
     hip = "hip" in recipe.backends
-    maps = ["-ffile-prefix-map=${build}/="]
-    maps += ["-ffile-prefix-map=${rocm}/=rocm/"] if toolchain.private else []
-    maps += ["-ffile-prefix-map=${sysroot}/=/"] if toolchain.sysroot else []
-    common = _for_shell([*maps, *_sysroot_flags(toolchain)])
-    # ROCm's own libraries may name symbols that the sysroot's are too old for. The loader has newer ones.
-    linking = _LLD + " -Wl,--allow-shlib-undefined" * bool(toolchain.sysroot)
-    # The older tag, RPATH, also serves ROCm's libraries that name no folder themselves, so none comes from /usr.
-    linking += " -Wl,--disable-new-dtags" * toolchain.private
     switches = {
         "GGML_HIP": hip,
         "GGML_VULKAN": "vulkan" in recipe.backends,
@@ -109,14 +60,8 @@ def options(
     }
     result = {
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_C_COMPILER": "${cc}",
-        "CMAKE_CXX_COMPILER": "${cxx}",
-        "CMAKE_C_FLAGS": common,
-        "CMAKE_CXX_FLAGS": common,
+        **flags.cmake_options(toolchain, gfx if hip else ()),
         "CMAKE_INSTALL_RPATH": literal(";".join(RUNPATH)),
-        **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "SHARED", "MODULE") if toolchain.rocm},
-        **(_in_sysroot(linking) if toolchain.sysroot else {}),
-        **(_hip(toolchain, gfx, maps) if hip else {}),
         **{name: "ON" if on else "OFF" for name, on in switches.items()},
     }
     if hip and recipe.hip_flags:
@@ -149,15 +94,7 @@ def sandbox(toolchain: Toolchain, work: Path, *, isolated: bool = False) -> Sand
 
 
 def fill(text: str, box: Sandbox) -> str:
-    toolchain = box.toolchain
-    places = {
-        "build": box.folder,
-        "cc": toolchain.cc,
-        "cxx": toolchain.cxx,
-        "rocm": toolchain.rocm,
-        "bitcode": toolchain.bitcode,
-        "sysroot": toolchain.sysroot,
-    }
+    places = {"build": box.folder, **flags.placeholders(box.toolchain)}
     for place in places.values():
         if place and (odd := re.search(r"""[\\"'`$;:=#|\n]""", place)):
             raise InputError(
@@ -174,15 +111,8 @@ class Call:
 
 
 def call(given: Mapping[str, str], box: Sandbox) -> Call:
-    toolchain = box.toolchain
-    # Vulkan's shader generator is a project of its own, which takes its compiler and Ninja from the environment.
-    ninja = box.tool("ninja")
-    env = box.env | {"CC": toolchain.cc, "CXX": toolchain.cxx, "PATH": f"{toolchain.path}:{Path(ninja).parent}"}
-    env |= {"LDFLAGS": _LLD} if toolchain.rocm else {}
-    if toolchain.private:  # with ROCM_PATH=/usr, clang looks for AMD's layout there
-        env |= {"ROCM_PATH": toolchain.rocm or "", "HIP_PATH": toolchain.rocm or ""}
-    if toolchain.vulkan_sdk:
-        env["VULKAN_SDK"] = toolchain.vulkan_sdk
+    ninja = box.tool("ninja")  # on the PATH too, for Vulkan's shader generator
+    env = box.env | flags.environment(box.toolchain) | {"PATH": f"{box.toolchain.path}:{Path(ninja).parent}"}
     configure = [f"{box.tool('cmake')}/bin/cmake", "-S", f"{box.folder}/{SOURCE}", "-B", box.folder, "-G", "Ninja"]
     configure += [f"-DCMAKE_MAKE_PROGRAM={ninja}", *(f"-D{name}={fill(value, box)}" for name, value in given.items())]
     return Call(configure, [ninja, "-C", box.folder], env)

@@ -17,15 +17,11 @@ from rocmforge.toolchain.base import Toolchain
 class Draft:
     recipe: Recipe
     targets: gpus.Targets
-    choice: catalog.Choice
-
-    @property
-    def toolchain(self) -> Toolchain:
-        return self.choice.toolchain
+    toolchain: Toolchain
 
     @property
     def options(self) -> dict[str, str]:
-        rccl = self.recipe.rccl == "on" or (self.recipe.rccl == "auto" and self.choice.rccl)
+        rccl = self.recipe.rccl == "on" or (self.recipe.rccl == "auto" and self.toolchain.has_rccl)
         return cmake.options(self.recipe, self.toolchain, self.targets.gfx, cpu.features(self.recipe.cpu), rccl)
 
     @property
@@ -57,9 +53,8 @@ def make(
     draft = Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))
     if draft.toolchain.name == "system" and not (toolchain or recipe.toolchain):
         wanted = needs.of_options(draft.options)
-        if needs.missing(home, draft.choice, wanted):  # a root that is here already may have it all
-            roots = (catalog.Choice(found) for found in catalog.offered(home) if found.root)
-            return replace(
-                draft, choice=next((root for root in roots if not needs.missing(home, root, wanted)), draft.choice)
-            )
+        if needs.missing(home, draft.toolchain, wanted):  # a root that is here already may have it all
+            roots = (found for found in catalog.offered(home) if found.self_contained)
+            usable = (root for root in roots if not needs.missing(home, root, wanted))
+            return replace(draft, toolchain=next(usable, draft.toolchain))
     return draft

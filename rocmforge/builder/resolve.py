@@ -13,7 +13,7 @@ from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store.builds import Request
-from rocmforge.toolchain import catalog, identity, manage, needs
+from rocmforge.toolchain import flags, identity, manage, needs
 from rocmforge.toolchain.base import Toolchain
 
 
@@ -55,26 +55,25 @@ def resolve(
     # Only the tree can tell whether the page needs npm. If other things are missing, it is listed with them.
     wanted = needs.of_options(draft.options)
     with_npm = [*wanted, "node"] if draft.wants_page and recipe.ui == "source" else wanted
-    if needs.missing(home, draft.choice, wanted):
-        needs.require(home, draft.choice, with_npm)
+    if needs.missing(home, draft.toolchain, wanted):
+        needs.require(home, draft.toolchain, with_npm)
 
     patched = patched or tree.prepare(store, recipe, present=False)
     number = store.build_number(patched.commit, recipe.repo) if recipe.build_number is None else recipe.build_number
     facts = layout.of_patched(store, patched)
     if draft.wants_page and facts.page_tree and not webui.known(home, facts.page_tree, page_digest):
-        needs.require(home, draft.choice, with_npm)
+        needs.require(home, draft.toolchain, with_npm)
         tree.apply(store, patched.commit, patched.changes)
 
-    toolchain = manage.install(home, draft.choice)
-    draft = replace(draft, choice=catalog.Choice(toolchain))
+    toolchain = manage.install(home, draft.toolchain)
+    draft = replace(draft, toolchain=toolchain)
     options = draft.options
-    needs.require(home, draft.choice, needs.of_options(options))
+    needs.require(home, draft.toolchain, needs.of_options(options))
     who = identity.identify(home, toolchain, needs.of_options(options))
     if draft.targets.gfx:
         box = cmake.sandbox(toolchain, home.data)
-        flags = [*(cmake.fill(flag, box) for flag in cmake.hip_flags(toolchain)), *recipe.hip_flags]
-        where = recipe.locations.get("gfx") if draft.targets.reason.startswith("from the recipe") else None
-        identity.check_targets(home, toolchain, who, draft.targets.gfx, flags, where, isolated)
+        hip_flags = [*(cmake.fill(flag, box) for flag in flags.for_hip(toolchain)), *recipe.hip_flags]
+        identity.check_targets(home, toolchain, who, draft.targets.gfx, hip_flags, draft.targets.location, isolated)
 
     ui = webui.provide(store, recipe.ui, facts, toolchain, isolated, page_digest) if draft.wants_page else WebUI("none")
     rpc = [facts.rpc_server] if cmake.is_on(options, "GGML_RPC") and not recipe.binaries else []

@@ -19,9 +19,9 @@ def _summary(found: "Toolchain") -> dict[str, object]:
         "name": found.name,
         "kind": found.kind,
         "version": found.version,
-        "path": found.root or found.rocm or found.cxx,
+        "path": found.location,
         "gfx": gfx.ordered(found.kernels()),
-        "rccl": found.has_package("rccl"),
+        "rccl": found.has_rccl,
         "vulkan": bool(found.which("glslc")),
     }
 
@@ -66,10 +66,10 @@ def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
     from rocmforge.toolchain import catalog, manage, needs
 
     home = output.home(block_gc=True)
-    choice = catalog.by_name_or_version(home, what, gfx, fresh=refresh)
-    needs.require(home, choice, ())
-    installed = manage.install(home, choice)
-    output.result(as_json, _summary(installed), installed.root or installed.rocm or installed.cxx)
+    chosen = catalog.by_name_or_version(home, what, gfx, fresh=refresh)
+    needs.require(home, chosen, ())
+    installed = manage.install(home, chosen)
+    output.result(as_json, _summary(installed), installed.location)
 
 
 @toolchain.command()

@@ -1,4 +1,5 @@
 # What only the user can install, with the package that holds it for each package manager.
+# `option` is the CMake option that asks for it, and `header` a file by which it is found.
 git: {what: git, apt: git, dnf: git, pacman: git}
 bubblewrap: {what: bubblewrap, apt: bubblewrap, dnf: bubblewrap, pacman: bubblewrap}
 namespaces:
@@ -7,19 +8,31 @@ apt: {what: apt-get and dpkg-deb, apt: apt, dnf: apt dpkg, pacman: apt dpkg}
 debian-keyring:
   {what: Debian's archive keys, apt: debian-archive-keyring, dnf: debian-keyring, pacman: debian-archive-keyring}
 debian-mirror: {what: "a Debian mirror: set ROCMFORGE_DEBIAN_MIRROR to the URL of one"}
-compiler: {what: "a C++ compiler with its standard library", apt: g++, dnf: gcc-c++, pacman: gcc}
+compiler: {what: "a C++ compiler with its standard library", apt: g++, dnf: gcc-c++, pacman: gcc,
+  header: c++/*/cmath}
 openssl:
-  {what: "OpenSSL's headers (or -D LLAMA_OPENSSL=OFF)", apt: libssl-dev, dnf: openssl-devel, pacman: openssl}
-openmp: {what: "OpenMP (or -D GGML_OPENMP=OFF)", apt: libomp-dev, dnf: libomp-devel, pacman: openmp}
+  {what: "OpenSSL's headers (or -D LLAMA_OPENSSL=OFF)", apt: libssl-dev, dnf: openssl-devel, pacman: openssl,
+  option: LLAMA_OPENSSL, header: openssl/ssl.h}
+openmp: {what: "OpenMP (or -D GGML_OPENMP=OFF)", apt: libomp-dev, dnf: libomp-devel, pacman: openmp,
+  option: GGML_OPENMP}
 node: {what: "Node.js and npm, for the web page (or --set ui=none)", apt: nodejs npm, dnf: nodejs npm, pacman: nodejs npm}
-glslc: {what: glslc, apt: glslc, dnf: glslc, pacman: shaderc}
-vulkan: {what: Vulkan's headers, apt: libvulkan-dev, dnf: vulkan-loader-devel, pacman: vulkan-headers vulkan-icd-loader}
-spirv: {what: the SPIR-V headers, apt: spirv-headers, dnf: spirv-headers-devel, pacman: spirv-headers}
-hip: {what: HIP's CMake package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd}
-hip-lang: {what: CMake's HIP language package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd}
-hipblas: {what: hipBLAS's development files, apt: libhipblas-dev, dnf: hipblas-devel, pacman: hipblas}
-rocblas: {what: rocBLAS's development files, apt: librocblas-dev, dnf: rocblas-devel, pacman: rocblas}
-rccl: {what: "RCCL (or --set rccl=off)", apt: librccl-dev, dnf: rccl-devel, pacman: rccl}
-rocwmma: {what: rocWMMA's headers, apt: librocwmma-dev, dnf: rocwmma-devel, pacman: rocwmma}
+glslc: {what: glslc, apt: glslc, dnf: glslc, pacman: shaderc,
+  option: GGML_VULKAN}
+vulkan: {what: Vulkan's headers, apt: libvulkan-dev, dnf: vulkan-loader-devel, pacman: vulkan-headers vulkan-icd-loader,
+  option: GGML_VULKAN, header: vulkan/vulkan.hpp}
+spirv: {what: the SPIR-V headers, apt: spirv-headers, dnf: spirv-headers-devel, pacman: spirv-headers,
+  option: GGML_VULKAN, header: spirv/unified1/spirv.hpp}
+hip: {what: HIP's CMake package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd,
+  option: GGML_HIP}
+hip-lang: {what: CMake's HIP language package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd,
+  option: GGML_HIP}
+hipblas: {what: hipBLAS's development files, apt: libhipblas-dev, dnf: hipblas-devel, pacman: hipblas,
+  option: GGML_HIP}
+rocblas: {what: rocBLAS's development files, apt: librocblas-dev, dnf: rocblas-devel, pacman: rocblas,
+  option: GGML_HIP}
+rccl: {what: "RCCL (or --set rccl=off)", apt: librccl-dev, dnf: rccl-devel, pacman: rccl,
+  option: GGML_HIP_RCCL}
+rocwmma: {what: rocWMMA's headers, apt: librocwmma-dev, dnf: rocwmma-devel, pacman: rocwmma,
+  option: GGML_HIP_ROCWMMA_FATTN, header: rocwmma/rocwmma.hpp}
 bitcode: {what: ROCm's device libraries, apt: hipcc, dnf: rocm-device-libs, pacman: rocm-device-libs}
 vulkan-driver: {what: Mesa's Vulkan driver, apt: mesa-vulkan-drivers, dnf: mesa-vulkan-drivers, pacman: vulkan-radeon}

@@ -21,11 +21,8 @@ from rocmforge.recipe.check_settings import Checks
 from rocmforge.runtime import compat, launch
 from rocmforge.share import diff
 from rocmforge.store.builds import Build
-from rocmforge.toolchain import base, failures, gpus, needs
+from rocmforge.toolchain import failures, gpus, layouts, needs
 from rocmforge.toolchain.failures import Finding
-
-_NEEDS = ("hip", "hip-lang", "hipblas", "rocblas")
-_NEWEST_ROCM = "build with --rocm 7.14 or --toolchain debian"
 
 
 def _known(id: str, cause: str) -> Finding:
@@ -90,25 +87,27 @@ class Doctor(Machine):
 
     def _rocm(self) -> Iterator[Finding]:
         targets = set(gpus.cards(gpus.targets(self.env)))
+        oldest, packages = load_table("rocm")["oldest"], needs.of_options({"GGML_HIP": "ON"})[1:]
+        newer = f"build with --rocm {load_table('rocm')['advised']} or --toolchain debian"
         for toolchain in self.toolchains:
-            if Version(toolchain.version or "0") < Version("6.3"):
+            if Version(toolchain.version or "0") < Version(oldest):
                 yield Finding(
-                    "rocm-too-old", f"ROCm {toolchain.version} is older than the 6.3 that llama.cpp needs", _NEWEST_ROCM
+                    "rocm-too-old", f"ROCm {toolchain.version} is older than the {oldest} that llama.cpp needs", newer
                 )
                 continue
-            if absent := [need for need in _NEEDS if not toolchain.has_package(need)]:
-                install = "" if toolchain.root or toolchain.private else needs.install_command(absent)
+            if absent := [need for need in packages if not toolchain.has_package(need)]:
+                install = needs.install_command(absent) if toolchain.location == "/usr" else ""
                 yield Finding(
                     "blas-not-found",
                     f"ROCm {toolchain.version} lacks the development files of {', '.join(absent)}",
-                    install or _NEWEST_ROCM,
+                    install or newer,
                 )
             if unserved := sorted(targets - toolchain.kernels()):
                 yield _known(
                     "rocblas-kernels", f"ROCm {toolchain.version} has no rocBLAS kernels for {', '.join(unserved)}"
                 )
             shadow = _hip_version(self.root / "usr/include")
-            if toolchain.private and shadow and shadow != _hip_version(Path(toolchain.rocm or "", "include")):
+            if toolchain.rocm_env and shadow and shadow != _hip_version(Path(toolchain.rocm or "", "include")):
                 cause = f"/usr/include has HIP {shadow}, which can shadow ROCm {toolchain.version} in builds by hand"
                 yield _known("old-hip-headers", cause)
 
@@ -136,9 +135,9 @@ class Doctor(Machine):
         if path := env.get("ROCM_PATH"):
             if os.path.realpath(path) == "/usr":
                 yield _known("device-libraries", "ROCM_PATH is /usr, so clang looks for AMD's layout there")
-            elif not base.inspect("", Path(path)):
+            elif not layouts.inspect("", Path(path)):
                 yield Finding("rocm-path", "ROCM_PATH names a folder with no ROCm in it", "unset it, or mend it")
-        for name in launch.DEVICE_CHOICES:
+        for name in gpus.DEVICE_CHOICES:
             if (
                 self.found
                 and re.fullmatch(r"-?\d*", env.get(name, "x"))
@@ -170,11 +169,9 @@ class Doctor(Machine):
             Finding("withdrawn", warning, "build without it")
             for warning in withdrawn.warnings(self.home, build.manifest)
         )
-        present = gpus.targets(self.env)
-        usable = [str(index) for index, target in enumerate(present) if gpus.runs(target, plan.gfx)]
-        if 0 < len(usable) < len(present) and not any(name in self.env for name in launch.DEVICE_CHOICES):
-            others = ", ".join(target for target in present if not gpus.runs(target, plan.gfx))
-            fix = f"`run` and `use` hide it; elsewhere set ROCR_VISIBLE_DEVICES={','.join(usable)}"
+        if (visible := gpus.visible(self.env, plan.gfx)) not in (None, gpus.NO_DEVICE):
+            others = ", ".join(target for target in gpus.targets(self.env) if not gpus.runs(target, plan.gfx))
+            fix = f"`run` and `use` hide it; elsewhere set ROCR_VISIBLE_DEVICES={visible}"
             yield Finding("other-gpu", f"this build has no code for the {others} here", fix)
         if not whole:
             return
@@ -197,11 +194,12 @@ class Doctor(Machine):
             )
 
     def findings(self) -> list[Finding]:
+        """All that is wrong, the likeliest causes first."""
         own = self._build(self.build) if self.build else ()
         return [*self._devices(), *self._apu(), *self._rocm(), *self._overrides(), *self._room(), *own]
 
 
 def public(finding: Finding) -> Finding:
-    """Without paths, which a binary's own words may hold."""
+    """The finding for a bug report: without paths, which a binary's own words may hold."""
     cause, fix = (re.sub(r"(?<![\w/])/(?!dev/|usr\b).*", "...", text) for text in (finding.cause, finding.fix))
     return Finding(finding.id, cause, fix)

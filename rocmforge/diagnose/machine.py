@@ -14,7 +14,7 @@ from pathlib import Path
 from rocmforge.builder import cpu
 from rocmforge.home import Home
 from rocmforge.recipe import gfx
-from rocmforge.runtime import compat, launch
+from rocmforge.runtime import compat
 from rocmforge.share import pack
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import catalog, gpus
@@ -60,7 +60,7 @@ class Machine:
     def facts(self) -> dict[str, str]:
         """What a bug report needs. Each is picked by name, and none is a path or a name that the user chose."""
         tuning = pack.shareable(dict(self.env)) | {
-            name: self.env[name] for name in launch.DEVICE_CHOICES if name in self.env
+            name: self.env[name] for name in gpus.DEVICE_CHOICES if name in self.env
         }
         shown = [f"{name}={value if 'GPU-' not in value else 'a UUID'}" for name, value in sorted(tuning.items())]
         shown += [
@@ -79,7 +79,7 @@ class Machine:
         facts = {
             "rocmforge": f"{metadata.version('rocmforge')}, Python {platform.python_version()}",
             "system": f"{system}, Linux {re.split('[-+]', self.linux)[0]}, glibc {compat.own_glibc()}"
-            + ", WSL" * self.is_wsl,
+            + (", WSL" if self.is_wsl else ""),
             "CPU": f"{cpu.name()}, {len(os.sched_getaffinity(0))} cores, {' '.join(cpu.native())}",
             "memory": f"{gib(self.memory)}, and {gib(self.free_disk)} of free disk",
             "GPUs": ", ".join(self.found),

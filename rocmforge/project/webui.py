@@ -15,7 +15,7 @@ from rocmforge.recipe.schema import WebUIKeys
 from rocmforge.source import tree as trees
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Store
-from rocmforge.toolchain import needs, sandbox
+from rocmforge.toolchain import bubblewrap, needs, sandbox
 from rocmforge.toolchain.base import Toolchain
 
 # What npm needs of the user's environment to reach their registry.
@@ -51,7 +51,7 @@ def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isol
     npm = needs.npm(toolchain)
     assert npm
     # The user's Node.js may be in their home folder, which an isolated build does not see.
-    node = {} if toolchain.root else {"node": Path(npm).parents[1]}
+    node = {} if toolchain.self_contained else {"node": Path(npm).parents[1]}
     box = sandbox.Sandbox(
         toolchain, work, {name: path for name, path in node.items() if not Path.home().is_relative_to(path)}, isolated
     )
@@ -61,7 +61,7 @@ def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isol
     env = box.env | {"PATH": f"{os.path.dirname(npm)}:/usr/bin:/bin", "npm_config_update_notifier": "false"}
     online = env | {key: value for key, value in os.environ.items() if _NETWORK.fullmatch(key)}
     online["NODE_EXTRA_CA_CERTS"] = (
-        sandbox.CERTIFICATES if toolchain.root else os.environ.get("NODE_EXTRA_CA_CERTS", "")
+        bubblewrap.CERTIFICATES if toolchain.self_contained else os.environ.get("NODE_EXTRA_CA_CERTS", "")
     )
     offline = env | {
         "npm_config_node_options": f'--max-old-space-size=6144 --require "{box.folder}/steady.cjs"',

@@ -13,7 +13,7 @@ from rocmforge.toolchain import gpus, sandbox
 
 
 def glibc(paths: Iterable[Path]) -> str | None:
-    """The oldest that these programs and libraries all start on."""
+    """The oldest glibc that these programs and libraries all start on."""
     versions = [version for path in paths if elf.is_elf(path.resolve()) for version in elf.glibc_versions(path)]
     return ".".join(map(str, max(versions))) if versions else None
 
@@ -33,6 +33,6 @@ def problems(plan: Plan, needs_glibc: str | None, rooted: bool, env: process.Env
         found["illegal-instruction"] = f"it needs {', '.join(lacking)}, which this CPU lacks"
     present = gpus.targets(env)
     if plan.gfx and present and not any(gpus.runs(target, plan.gfx) for target in present):
-        reason = ", by HSA_OVERRIDE_GFX_VERSION" * bool(gpus.override(env))
+        reason = ", by HSA_OVERRIDE_GFX_VERSION" if gpus.override(env) else ""
         found["no-code-for-gpu"] = f"it is for {', '.join(plan.gfx)}, and this machine has {', '.join(present)}{reason}"
     return found

@@ -9,11 +9,9 @@ from rocmforge import process
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
 from rocmforge.store.builds import Build
-from rocmforge.toolchain import base, gpus, sandbox
+from rocmforge.toolchain import bubblewrap, gpus, kinds
 from rocmforge.toolchain.base import Toolchain
 
-DEVICE_CHOICES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
-_FOR_IMAGES = re.compile(r"(LLAMA|GGML|HIP|HSA|ROC\w*|[NR]CCL|CUDA|GPU|HF|OMP)_|HOME$")
 _FOREIGN = ("libamdhip64.so*", "librocblas.so*", "libhsa-runtime64.so*", "libggml*.so*")
 
 
@@ -30,22 +28,19 @@ def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, s
         env["LD_LIBRARY_PATH"] = ":".join(kept)
     if build.local.extras:  # a runtime that came in a bundle
         env["LD_LIBRARY_PATH"] = ":".join([f"{build.path}/runtime", *kept])
-    toolchain = base.from_record(build.local.toolchain)
-    if (build.path / "root").is_dir() or (toolchain and toolchain.kind == "debian"):
-        env.setdefault("SSL_CERT_FILE", sandbox.CERTIFICATES)
+    toolchain = kinds.from_record(build.local.toolchain)
+    if (build.path / "root").is_dir() or (toolchain and toolchain.self_contained):
+        env.setdefault("SSL_CERT_FILE", bubblewrap.CERTIFICATES)
     targets = build.manifest.plan.gfx
     if not targets:
         return env
-    for name in ("ROCM_PATH", "HIP_PATH"):
-        env.pop(name, None)
-        if toolchain and toolchain.private:
-            env[name] = toolchain.rocm or ""
-    present = gpus.targets(env)
-    usable = [str(index) for index, target in enumerate(present) if gpus.runs(target, targets)]
-    if len(usable) < len(present) and not any(name in env for name in DEVICE_CHOICES):
-        env["ROCR_VISIBLE_DEVICES"] = ",".join(usable) or "-1"
-        if not usable:
-            home.report.warn(f"this build is for {', '.join(targets)} and cannot use the {', '.join(present)} here")
+    env = {name: value for name, value in env.items() if name not in ("ROCM_PATH", "HIP_PATH")}
+    env |= toolchain.rocm_env if toolchain else {}
+    if visible := gpus.visible(env, targets):
+        env["ROCR_VISIBLE_DEVICES"] = visible
+    if visible == gpus.NO_DEVICE:
+        here = ", ".join(gpus.targets(env))
+        home.report.warn(f"this build is for {', '.join(targets)} and cannot use the {here} here")
     return env
 
 
@@ -62,17 +57,15 @@ def program(build: Build, name: str) -> str:
 
 def _prefix(toolchain: Toolchain | None, folder: Path, env: process.Env) -> list[str]:
     if toolchain is None:
-        return sandbox.for_user(str(folder / "root")) if (folder / "root").is_dir() else []
+        return bubblewrap.for_user(str(folder / "root")) if (folder / "root").is_dir() else []
     if not toolchain.on_host(toolchain.rocm or "/").is_dir():
         raise WorkError(f"{toolchain.label}, which this build runs on, is gone", "install it again, or rebuild")
-    if toolchain.image:
-        return sandbox.in_image_for_user(toolchain.image, [folder], filter(_FOR_IMAGES.match, env))
-    return sandbox.for_user(toolchain.root) if toolchain.root else []
+    return toolchain.run_prefix(folder, env)
 
 
 def command(build: Build, argv: Sequence[str], env: process.Env) -> list[str]:
     """The command line that starts one of a build's binaries."""
-    return [*_prefix(base.from_record(build.local.toolchain), build.path, env), program(build, argv[0]), *argv[1:]]
+    return [*_prefix(kinds.from_record(build.local.toolchain), build.path, env), program(build, argv[0]), *argv[1:]]
 
 
 def enter(argv: Sequence[str], env: process.Env) -> int:
@@ -91,11 +84,9 @@ def run(home: Home, build: Build, argv: Sequence[str]) -> int:
 
 def in_toolchain(home: Home, toolchain: Toolchain, argv: Sequence[str], inherited: process.Env) -> int:
     """Run any program with a toolchain's own first on the PATH."""
-    env = dict(inherited)
-    own = [f"{toolchain.rocm}/bin"] if toolchain.private else []
+    own = [f"{folder}/bin" for folder in set(toolchain.rocm_env.values())]
+    env = dict(inherited) | toolchain.rocm_env
     env["PATH"] = ":".join([*own, toolchain.path, *filter(None, [env.get("PATH")])])
-    if toolchain.private:
-        env |= dict.fromkeys(("ROCM_PATH", "HIP_PATH"), toolchain.rocm or "")
     with home.lease(toolchain.name) as lease:
         os.set_inheritable(lease, True)
         return enter([*_prefix(toolchain, Path.cwd(), env), *argv], env)

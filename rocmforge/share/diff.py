@@ -110,10 +110,10 @@ def on_disk(folder: Path, expected: Sequence[Output], paths: Sequence[Path]) -> 
 
 
 def _toolchain_now(home: Home, build: Build) -> list[Difference]:
-    from rocmforge.toolchain import base, identity, needs
+    from rocmforge.toolchain import identity, kinds, needs
 
     plan = build.manifest.plan
-    toolchain = base.from_record(build.local.toolchain)
+    toolchain = kinds.from_record(build.local.toolchain)
     if toolchain is None:
         return []
     if not toolchain.on_host(toolchain.cxx).exists():

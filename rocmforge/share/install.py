@@ -16,7 +16,7 @@ from rocmforge.manifest import Manifest
 from rocmforge.runtime import compat
 from rocmforge.share import bundle, pack
 from rocmforge.store.builds import Build, Local, Request, Store
-from rocmforge.toolchain import catalog, gpus, manage, sandbox
+from rocmforge.toolchain import catalog, gpus, sandbox
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.wording import abbrev
 
@@ -46,13 +46,8 @@ def _toolchain(home: Home, made: Manifest) -> Toolchain | None:
     who = made.plan.toolchain
     if not who.version:
         return None
-    for toolchain in catalog.found(home):
-        if who.packages or who.image:
-            fits = manage.is_same_root(toolchain, who)
-        else:
-            fits = not toolchain.root and (toolchain.version or "").split(".")[:2] == who.version.split(".")[:2]
-        if fits:
-            return toolchain
+    if toolchain := catalog.to_run(home, who):
+        return toolchain
     fix = "ask for a bundle made with --with-runtime, or get its toolchain with `rocmforge reproduce`"
     raise WorkError(
         f"this build needs the ROCm {who.version} that it was made with ({who.name}), which is not here", fix
@@ -74,7 +69,7 @@ def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]]
     store = Store(home)
     with bundle.opened(home, path) as (folder, made, index):
         toolchain = None if index.runtime else _toolchain(home, made)
-        _check_machine(home, made, index, (folder / "root").exists() or bool(toolchain and toolchain.root))
+        _check_machine(home, made, index, (folder / "root").exists() or bool(toolchain and toolchain.self_contained))
         env = pack.shareable(index.env)
         confirm(made, env)
         files.remove_tree(folder / "sources")

@@ -153,6 +153,6 @@ def resolve_plan(
     if rocm or toolchain:
         choice = catalog.choose(home, recipe, targets.gfx, rocm, toolchain)
     else:
-        choice = catalog.Choice(manage.for_plan(home, msgspec.structs.replace(plan, gfx=targets.gfx)))
+        choice = manage.for_plan(home, msgspec.structs.replace(plan, gfx=targets.gfx))
     drafted = draft.Draft(recipe, targets, choice)
     return resolve.resolve(home, drafted, patched, isolated=isolated, page_digest=plan.ui.digest)

@@ -12,19 +12,55 @@ from rocmforge import files
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.plan import public_url
-from rocmforge.toolchain import base
+from rocmforge.toolchain import layouts
+from rocmforge.toolchain.base import Download, Toolchain
 from rocmforge.toolchain.family import Archives
 
 SIZE = 10 << 30  # the download and the unpacked files together
 
 
-@dataclass(frozen=True)
-class Archive:
+@dataclass
+class Archive(Download):
     name: str
     version: str
     url: str
     sha256: str | None
     rccl: bool
+    size: int
+
+    def forecast(self, home: Home) -> Toolchain:
+        """The toolchain that it will hold."""
+        rocm = home.toolchains / self.name
+        cc, cxx, bitcode = (f"{rocm}/lib/llvm/{name}" for name in ("bin/clang", "bin/clang++", "amdgcn/bitcode"))
+        return Toolchain(self.name, "archive", cc, cxx, self.version, str(rocm), bitcode, download=self)
+
+    def install(self, home: Home) -> Path:
+        from rocmforge import download
+
+        folder = home.toolchains / self.name
+        pin = self.sha256 or home.pins.get("amd-archive", self.name, str)
+        try:
+            with (
+                home.report.step(f"download and unpack {public_url(self.url)}") as step,
+                download.fetched(home, self.url, pin, step=step, resume=True) as (path, sha256),
+                files.draft_folder(folder) as draft,
+            ):
+                try:
+                    download.unpack(path, draft)
+                    found = layouts.inspect(self.name, draft)
+                    if not found or Version(found.version or "0").release != Version(self.version).release:
+                        holds = f"ROCm {found.version}" if found else "no ROCm"
+                        raise WorkError(f"the archive of ROCm {self.version} holds {holds}", "check `amd_mirror`")
+                except WorkError:
+                    if not pin:
+                        path.unlink()
+                    raise
+                home.pins.put("amd-archive", self.name, sha256)
+                os.sync()
+        except download.NotFoundError as error:
+            fix = "check the version; or unpack an archive yourself and pass its folder to --rocm"
+            raise WorkError(f"there is no {self.name} to download: {error.message}", fix) from error
+        return folder
 
 
 def choose(home: Home, spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> Archive | None:
@@ -46,33 +82,4 @@ def choose(home: Home, spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...
     base = home.settings.amd_mirror or ((host.nightly or spec.nightly) if re.search(r"a\d{8}", version) else host.url)
     file = spec.file.format(family=family, version=version)
     rccl = not set(gfx) & set(spec.without_rccl)
-    return Archive(f"rocm-{version}-{family}", version, f"{base.rstrip('/')}/{file}", spec.sha256.get(file), rccl)
-
-
-def install(home: Home, archive: Archive) -> Path:
-    from rocmforge import download
-
-    folder = home.toolchains / archive.name
-    pin = archive.sha256 or home.pins.get("amd-archive", archive.name, str)
-    try:
-        with (
-            home.report.step(f"download and unpack {public_url(archive.url)}") as step,
-            download.fetched(home, archive.url, pin, step=step, resume=True) as (path, sha256),
-            files.draft_folder(folder) as draft,
-        ):
-            try:
-                download.unpack(path, draft)
-                found = base.inspect(archive.name, draft)
-                if not found or Version(found.version or "0").release != Version(archive.version).release:
-                    holds = f"ROCm {found.version}" if found else "no ROCm"
-                    raise WorkError(f"the archive of ROCm {archive.version} holds {holds}", "check `amd_mirror`")
-            except WorkError:
-                if not pin:
-                    path.unlink()
-                raise
-            home.pins.put("amd-archive", archive.name, sha256)
-            os.sync()
-    except download.NotFoundError as error:
-        fix = "check the version; or unpack an archive yourself and pass its folder to --rocm"
-        raise WorkError(f"there is no {archive.name} to download: {error.message}", fix) from error
-    return folder
+    return Archive(f"rocm-{version}-{family}", version, f"{base.rstrip('/')}/{file}", spec.sha256.get(file), rccl, SIZE)

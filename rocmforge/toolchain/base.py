@@ -1,34 +1,40 @@
-"""A toolchain as a value, and what its folders say about it."""
+"""What every toolchain answers, with the answers of one whose programs run on this machine as they are."""
 
 import os
 import re
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import ClassVar
 
 import msgspec
-from packaging.version import Version
 
-from rocmforge.errors import InputError
+from rocmforge import files, process
+from rocmforge.home import Home
+from rocmforge.plan import Identity, Plan
+from rocmforge.toolchain import bubblewrap
 
 TARGET = re.compile(r"gfx[0-9a-f]{3,4}(?![0-9A-Za-z])")
-_CLANGS = (
-    "lib/llvm/bin/clang++",
-    "llvm/bin/clang++",
-    "lib64/rocm/llvm/bin/clang++",
-    "lib/llvm-*/bin/clang++",
-    "lib64/llvm*/bin/clang++",
-    "lib/llvm/*/bin/clang++",
-)
-_BITCODE_IN_LLVM = ("amdgcn/bitcode", "lib/clang/*/amdgcn/bitcode", "lib/clang/*/lib/amdgcn/bitcode")
-_BITCODE_IN_ROCM = ("amdgcn/bitcode", "lib/*/amdgcn/bitcode", "lib*/amdgcn/bitcode", "lib/clang/*/amdgcn/bitcode")
+ROCM_LIBRARY = re.compile(r"lib(amd|hip|roc|rccl|hsa)")
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu")
 
 
+class Download:
+    """How to get a toolchain that is not installed yet."""
+
+    size: int  # of the download and the unpacked files together
+    rccl: bool
+
+    def install(self, home: Home) -> Path:
+        """Fetch and unpack it, and give its folder."""
+        raise NotImplementedError
+
+
 class Toolchain(msgspec.Struct, frozen=True):
-    """All paths but `root` are as the compiler sees them."""
+    """A compiler with its libraries. All paths but `root` are as the compiler sees them."""
 
     name: str
-    kind: Literal["installed", "archive", "debian", "container"]
+    kind: str  # a key of kinds.KINDS
     cc: str
     cxx: str
     version: str | None = None  # ROCm's release
@@ -39,17 +45,22 @@ class Toolchain(msgspec.Struct, frozen=True):
     image: str | None = None
     sysroot: str | None = None
     gcc: str | None = None  # the C++ library's folder in the sysroot
-    present: bool = True  # if not, the rest is a forecast
+    download: Download | None = None  # with one, the rest is a forecast
 
-    def on_host(self, path: str) -> Path:
-        return Path(f"{self.root or ''}{path}")
+    self_contained: ClassVar[bool] = False  # whether it takes nothing from the host, not even glibc
 
-    def inside(self, path: Path) -> str:
-        return str(path).removeprefix(self.root or "")
+    @property
+    def present(self) -> bool:
+        return self.download is None
 
     @property
     def label(self) -> str:
         return f"ROCm {self.version} ({self.name})" if self.version else f"the {self.name} toolchain"
+
+    @property
+    def location(self) -> str:
+        """Where it is on this machine."""
+        return self.root or self.rocm or self.cxx
 
     @property
     def is_clang(self) -> bool:
@@ -61,12 +72,19 @@ class Toolchain(msgspec.Struct, frozen=True):
         return self.rocm not in (None, "/usr")
 
     @property
-    def path(self) -> str:
-        """$PATH for a build."""
-        sdk = [f"{self.vulkan_sdk}/bin"] if self.vulkan_sdk else []
-        return ":".join(dict.fromkeys([*sdk, os.path.dirname(self.cxx), "/usr/bin", "/bin"]))
+    def has_rccl(self) -> bool:
+        return self.download.rccl if self.download else self.has_package("rccl")
+
+    def on_host(self, path: str) -> Path:
+        """Where this machine has a file that the compiler sees at `path`."""
+        return Path(f"{self.root or ''}{path}")
+
+    def inside(self, path: Path) -> str:
+        """Where the compiler sees a file of this machine."""
+        return str(path).removeprefix(self.root or "")
 
     def which(self, program: str) -> str | None:
+        """Find a program on a build's $PATH."""
         places = (f"{folder}/{program}" for folder in self.path.split(":"))
         return next((place for place in places if os.path.lexists(self.on_host(place))), None)
 
@@ -76,6 +94,7 @@ class Toolchain(msgspec.Struct, frozen=True):
         return [path for folder in folders for path in sorted(folder.glob(pattern))]
 
     def has_package(self, name: str) -> bool:
+        """Whether its ROCm has this CMake package."""
         return bool(self.in_rocm(f"cmake/{name}/{name}-config.cmake"))
 
     def kernels(self) -> set[str]:
@@ -85,64 +104,94 @@ class Toolchain(msgspec.Struct, frozen=True):
         paths += self.on_host(f"{self.rocm}/.kpack").glob("blas_lib_*")
         return {target for path in paths for target in TARGET.findall(path.name)}
 
+    def identity(self, compiler: str, parts: dict[str, str]) -> Identity:
+        """What a Plan records of it, given its compiler's version and the hashes of its files."""
+        parts = parts | ({"sysroot": Path(self.sysroot).name} if self.sysroot else {})
+        # The name of an installed one is a folder's, which may be the user's own.
+        name = self.kind if self.kind in ("installed", "container") else self.name
+        return Identity(name, self.kind, self.version, compiler, files.digest(parts), parts)
 
-def from_record(stored: dict[str, Any] | None) -> Toolchain | None:
-    """The toolchain that a build runs on, if it has not brought its own runtime."""
-    return msgspec.convert(stored, Toolchain) if stored else None
+    def can_run(self, maker: Identity) -> bool:
+        """Whether it has the libraries for binaries that `maker` built."""
+        own, theirs = ((version or "").split(".")[:2] for version in (self.version, maker.version))
+        return own == theirs and not (maker.packages or maker.image)
 
+    @property
+    def path(self) -> str:
+        """$PATH for a build."""
+        sdk = [f"{self.vulkan_sdk}/bin"] if self.vulkan_sdk else []
+        return ":".join(dict.fromkeys([*sdk, os.path.dirname(self.cxx), "/usr/bin", "/bin"]))
 
-def _numbers(path: Path) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", str(path))]
+    @property
+    def rocm_env(self) -> dict[str, str]:
+        """The variables that name its ROCm. With ROCM_PATH=/usr, clang would look for AMD's layout there."""
+        return dict.fromkeys(("ROCM_PATH", "HIP_PATH"), self.rocm or "") if self.private else {}
 
+    def mount_point(self, path: Path, in_root: str) -> str:
+        """Where a build sees a folder of this machine."""
+        return str(path)
 
-def _newest(folder: Path, patterns: tuple[str, ...], needs: str = "") -> list[Path]:
-    found = (sorted(folder.glob(pattern), key=_numbers, reverse=True) for pattern in patterns)
-    return [path for paths in found for path in paths if not needs or (path / needs).exists()]
+    def build_prefix(self, mounts: Sequence[bubblewrap.Mount], *, isolated: bool, network: bool) -> list[str]:
+        """What goes before the commands of a build, which runs in the first of `mounts`."""
+        if not isolated:
+            return []
+        shown = bubblewrap.on_host((self.rocm, self.sysroot, self.vulkan_sdk), network=network)
+        return shown + bubblewrap.confined(mounts, network=network)
 
+    def command(self, prefix: list[str], argv: process.Argv, env: process.Env) -> tuple[process.Argv, process.Env]:
+        """What to start, and in which environment, so that `argv` runs behind `prefix` with exactly `env`."""
+        return [*(shutil.which(word) or word for word in prefix[:1]), *prefix[1:], *argv], env
 
-def _release(toolchain: Toolchain) -> str | None:
-    """`hipconfig --version` is HIP's version and not the release's, so it is only the fallback."""
-    for name in (".info/version", "core/.info/version"):
-        marker = toolchain.on_host(f"{toolchain.rocm}/{name}")
-        if marker.is_file() and (found := re.match(r"\d+(\.\d+)+((a|b|rc)\d+)?", marker.read_text().strip())):
-            return str(Version(found[0]))
-    for config in toolchain.in_rocm("cmake/hip/hip-config-version.cmake"):
-        if found := re.search(r'set\(PACKAGE_VERSION "(\d+\.\d+)', config.read_text()):
-            return found[1]
-    return None
+    def run_prefix(self, folder: Path, env: process.Env) -> list[str]:
+        """What goes before a user's command, such as a binary in `folder`."""
+        return []
 
+    def library_folders(self) -> list[str]:
+        """Its folders of shared libraries that the loader does not search by itself."""
+        if not self.private:
+            return [f"{self.vulkan_sdk}/lib"] if self.vulkan_sdk else []
+        folders = [Path(self.rocm or "", name) for name in ("lib", "lib64", "lib/rocm_sysdeps/lib")]
+        llvm = Path(self.cxx).parents[1] / "lib"
+        folders += [llvm, llvm / "x86_64-unknown-linux-gnu"]
+        return [folder for folder in map(str, folders) if self.on_host(folder).is_dir()]
 
-def inspect(name: str, rocm: Path, root: Path | None = None) -> Toolchain | None:
-    """The ROCm install in a folder, in any known layout."""
-    folder = Path(f"{root or ''}{rocm}")
-    if not root and not _newest(folder, _CLANGS) and (folder / "core").is_dir():
-        return inspect(name, (folder / "core").resolve())
+    def runtime_links(self) -> dict[str, str]:
+        """Links for a build's folder, to what ROCm opens at run time beside the name that it was loaded by."""
+        patterns = ("lib*.so*", "rocblas", "hipblaslt", "rocm_sysdeps", "llvm") if self.private else ()
+        links = {f"runtime/{path.name}": self.inside(path) for pattern in patterns for path in self.in_rocm(pattern)}
+        packs = f"{self.rocm}/.kpack"
+        return links | ({".kpack": packs} if self.private and self.on_host(packs).is_dir() else {})
 
-    def seen(path: Path) -> str:
-        return str(rocm / path.relative_to(folder))
+    def must_provide(self, library: str) -> bool:
+        """Whether a copy of this library in the system's folders would be another ROCm's."""
+        return self.private and bool(ROCM_LIBRARY.match(library))
 
-    # Device libraries belong to one clang, so those inside a clang's folder come first.
-    clangs = _newest(folder, _CLANGS)
-    pairs = [(clang, code) for clang in clangs for code in _newest(clang.parents[1], _BITCODE_IN_LLVM, "ocml.bc")]
-    pairs += [(clang, code) for clang in clangs for code in _newest(folder, _BITCODE_IN_ROCM, "ocml.bc")]
-    if not pairs:
-        return None
-    cxx, bitcode = pairs[0]
-    toolchain = Toolchain(
-        name,
-        "debian" if root else "installed",
-        seen(cxx.with_name("clang")),
-        seen(cxx),
-        rocm=str(rocm),
-        bitcode=seen(bitcode),
-        root=str(root) if root else None,
-    )
-    version = _release(toolchain)
-    return msgspec.structs.replace(toolchain, version=version) if version else None
+    def _kernel_files(self, gfx: tuple[str, ...]) -> Iterator[tuple[Path, str]]:
+        """rocBLAS's files for these targets, each with its path from the library's folder."""
+        for folder in (*self.in_rocm("rocblas"), *self.in_rocm("hipblaslt"), self.on_host(f"{self.rocm}/.kpack")):
+            for path in files.walk(folder):
+                name = str(path.relative_to(folder.parent))
+                targets = set(TARGET.findall(name))
+                if targets & set(gfx) or (gfx and not targets):
+                    yield path, name
 
+    def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Path | bytes]:
+        """The files that let a build run without it, by their place in a bundle. `loaded` are the build's libraries."""
+        members: dict[str, Path | bytes] = {}
+        for name, path in loaded.items():
+            inside = self.private and Path(path).resolve().is_relative_to(Path(self.rocm or "").resolve())
+            if inside or ROCM_LIBRARY.match(name):
+                members[f"runtime/{name}"] = Path(path)
+        for file, name in self._kernel_files(plan.gfx):
+            unversioned = re.sub(r"/[0-9.]+/", "/", name, count=1)
+            members[name if name.startswith(".kpack") else f"runtime/{unversioned}"] = file
+        return members | self._licences(".*" if self.private else ".*(roc|hip|hsa|rccl|comgr|common-).*")
 
-def at_path(name: str, path: Path, where: str | None = None) -> Toolchain:
-    if toolchain := inspect(name, path.expanduser().resolve()):
-        return toolchain
-    fix = "name the folder that holds lib/llvm/bin/clang++, the device libraries and .info/version"
-    raise InputError(f"{path} is not a ROCm install", fix, where)
+    def _licences(self, owners: str) -> dict[str, Path]:
+        patterns = ("doc/*/copyright", "doc/*/LICEN[SC]E*", "doc/*/NOTICE*", "licenses/*/*", "common-licenses/*")
+        paths = (path for pattern in patterns for path in self.on_host(f"{self.rocm}/share").glob(pattern))
+        return {
+            f"licenses/runtime/{path.parent.name}/{path.name}": path
+            for path in paths
+            if path.is_file() and re.fullmatch(owners, path.parent.name)
+        }

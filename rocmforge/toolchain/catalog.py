@@ -4,7 +4,6 @@ import glob
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -14,34 +13,20 @@ from packaging.version import Version
 from rocmforge import process
 from rocmforge.errors import InputError, suggest
 from rocmforge.home import Home
+from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
 from rocmforge.recipe import lookup, values
 from rocmforge.recipe.model import Recipe
-from rocmforge.toolchain import amd, base, container, debian, family, gpus, sysroot
+from rocmforge.toolchain import amd, container, debian, family, gpus, kinds, layouts, sysroot
 from rocmforge.toolchain.base import Toolchain
 
 
-@dataclass(frozen=True)
-class Choice:
-    """A toolchain, and how to get it if it is not present."""
-
-    toolchain: Toolchain
-    archive: amd.Archive | None = None
-    debian: family.Debian | None = None
-
-    @property
-    def rccl(self) -> bool:
-        if self.debian:
-            return "librccl-dev" in self.debian.packages
-        return self.archive.rccl if self.archive else self.toolchain.has_package("rccl")
-
-
 def equipped(home: Home, toolchain: Toolchain, backends: Collection[str], with_sysroot: bool) -> Toolchain:
-    """With the sysroot or the Vulkan SDK that a build takes. The sysroot has no Vulkan."""
+    """Add the sysroot or the Vulkan SDK that a build takes. The sysroot has no Vulkan."""
     if "vulkan" not in backends:
         return sysroot.paired(home, toolchain) if with_sysroot else toolchain
     sdk = os.environ.get("VULKAN_SDK")
-    usable = sdk and not toolchain.root and Path(sdk, "bin/glslc").exists() and not toolchain.which("glslc")
+    usable = sdk and not toolchain.self_contained and Path(sdk, "bin/glslc").exists() and not toolchain.which("glslc")
     return msgspec.structs.replace(toolchain, vulkan_sdk=sdk) if usable else toolchain
 
 
@@ -57,10 +42,9 @@ def in_home(folder: Path) -> Toolchain | None:
     """A toolchain in the home: a Debian root, an unpacked archive, or a link that the user added."""
     if (folder / container.MARKER).is_file():
         return container.inspect(folder)
-    if (folder / debian.PACKAGE_LIST).exists():
-        return base.inspect(folder.name, Path("/usr"), folder)
-    found = base.inspect(folder.name, folder.resolve())
-    return found if folder.is_symlink() or not found else msgspec.structs.replace(found, kind="archive")
+    if (folder / kinds.PACKAGE_LIST).exists():
+        return layouts.inspect(folder.name, Path("/usr"), "debian", folder)
+    return layouts.inspect(folder.name, folder.resolve(), "installed" if folder.is_symlink() else "archive")
 
 
 def _folders(home: Home) -> Iterator[Path]:
@@ -81,7 +65,7 @@ def found(home: Home) -> list[Toolchain]:
     folders = sorted(home.toolchains.glob("[!.]*"), key=lambda path: -path.lstat().st_mtime_ns)
     toolchains = [in_home(folder) for folder in folders]
     for folder in dict.fromkeys(folder.resolve() for folder in _folders(home)):
-        toolchains.append(base.inspect("distribution" if folder == Path("/usr") else folder.name, folder))
+        toolchains.append(layouts.inspect("distribution" if folder == Path("/usr") else folder.name, folder))
     unique: dict[object, Toolchain] = {}
     for toolchain in filter(None, toolchains):
         unique.setdefault((toolchain.root, toolchain.rocm), toolchain)
@@ -95,27 +79,19 @@ def offered(home: Home) -> list[Toolchain]:
     ]
 
 
-def _debian(home: Home, name: str, spec: family.Debian, *, fresh: bool = False) -> Choice:
+def to_run(home: Home, maker: Identity) -> Toolchain | None:
+    """A toolchain here that has the libraries for binaries that `maker` built."""
+    return next((toolchain for toolchain in found(home) if toolchain.can_run(maker)), None)
+
+
+def _debian(home: Home, name: str, spec: family.Debian, *, fresh: bool = False) -> Toolchain:
     for toolchain in () if fresh else found(home):
-        if toolchain.root and toolchain.name.rpartition("-")[0] == name:
-            return Choice(toolchain)
-    major = next((package.split("-")[1] for package in spec.packages if package.startswith("libomp-")), "")
-    llvm = f"/usr/lib/llvm-{major}"
-    forecast = Toolchain(
-        name,
-        "debian",
-        f"{llvm}/bin/clang",
-        f"{llvm}/bin/clang++",
-        spec.rocm,
-        "/usr",
-        f"{llvm}/lib/clang/{major}/amdgcn/bitcode",
-        root=str(home.toolchains / name),
-        present=False,
-    )
-    return Choice(forecast, debian=spec)
+        if toolchain.self_contained and toolchain.name.rpartition("-")[0] == name:
+            return toolchain
+    return debian.Packages(name, spec).forecast(home)
 
 
-def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str, ...], where: str | None) -> Choice:
+def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str, ...], where: str | None) -> Toolchain:
     here = offered(home)
     matches = [toolchain for toolchain in here if wanted.contains(toolchain.version or "0", prereleases=True)]
     preferred = os.path.realpath(os.environ.get("ROCM_PATH") or os.devnull)
@@ -123,7 +99,7 @@ def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str,
     ranks = [
         (
             set(gfx) <= match.kernels(),
-            match.rocm == preferred and not match.root,
+            match.location == preferred,
             order.index(match.kind),
             Version(match.version or "0"),
         )
@@ -131,60 +107,55 @@ def _rocm(home: Home, spec: family.Family, wanted: SpecifierSet, gfx: tuple[str,
     ]
     best = matches[ranks.index(max(ranks))] if matches else None
     if best and max(ranks)[0]:
-        return Choice(best)
+        return best
     try:
         archive = spec.archives and amd.choose(home, spec.archives, wanted, gfx)
     except InputError:
         if not best:
             raise
         archive = None
-    folder = home.toolchains / (archive.name if archive else "")
-    if archive and not folder.exists():
-        llvm = folder / "lib/llvm"
-        cc, cxx, bitcode = (str(llvm / name) for name in ("bin/clang", "bin/clang++", "amdgcn/bitcode"))
-        forecast = Toolchain(archive.name, "archive", cc, cxx, archive.version, str(folder), bitcode, present=False)
-        return Choice(forecast, archive)
+    if archive and not (home.toolchains / archive.name).exists():
+        return archive.forecast(home)
     if best:
-        return Choice(best)
+        return best
     have = ", ".join(toolchain.label for toolchain in here) or "none"
     fix = f"install it and pass its folder to --rocm, or pick another; installed: {have}"
-    raise InputError(f"no ROCm {describe(wanted)} is installed, and AMD has no archive of one", fix, where)
+    raise InputError(f"no ROCm {_describe(wanted)} is installed, and AMD has no archive of one", fix, where)
 
 
-def describe(wanted: SpecifierSet) -> str:
+def _describe(wanted: SpecifierSet) -> str:
     return str(wanted).removeprefix("==").removesuffix(".*")
 
 
 def named(
     home: Home, name: str, wanted: SpecifierSet, gfx: tuple[str, ...], where: str | None = None, *, fresh: bool = False
-) -> Choice:
+) -> Toolchain:
     """A family's best toolchain, or the one toolchain of this name."""
     families = lookup.available(home, "toolchains")
     if name not in families:
         here = {toolchain.name: toolchain for toolchain in found(home)}
         if name not in here:
             raise InputError(f"no toolchain is called {name}", suggest(name, [*families, *here]), where)
-        return Choice(here[name])
+        return here[name]
     spec = family.load(home, name)
     if spec.debian:
         return _debian(home, name, spec.debian, fresh=fresh)
-    return Choice(system()) if spec.kind == "system" else _rocm(home, spec, wanted, gfx, where)
+    return system() if spec.kind == "system" else _rocm(home, spec, wanted, gfx, where)
 
 
-def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, name: str | None) -> Choice:
+def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, name: str | None) -> Toolchain:
     """The toolchain for a recipe, given --rocm and --toolchain. Nothing is installed."""
     if rocm and name:
         raise InputError("--rocm and --toolchain both pick the toolchain", "give one of them")
     hip = "hip" in recipe.backends
     allowed = SpecifierSet(recipe.rocm or "")
     if rocm and ("/" in rocm or Path(rocm).is_dir()):
-        choice = Choice(base.at_path(Path(rocm).resolve().name, Path(rocm), "--rocm"))
+        toolchain = layouts.at_path(Path(rocm).resolve().name, Path(rocm), "--rocm")
     elif rocm:
-        choice = named(home, "rocm", SpecifierSet(values.version_range(rocm, "--rocm")), gfx, "--rocm")
+        toolchain = named(home, "rocm", SpecifierSet(values.version_range(rocm, "--rocm")), gfx, "--rocm")
     else:
         where = "--toolchain" if name else recipe.locations.get("toolchain") or recipe.locations.get("rocm")
-        choice = named(home, name or recipe.toolchain or ("rocm" if hip else "system"), allowed, gfx, where)
-    toolchain = choice.toolchain
+        toolchain = named(home, name or recipe.toolchain or ("rocm" if hip else "system"), allowed, gfx, where)
     if hip and not toolchain.version:
         raise InputError(
             f"{toolchain.label} has no ROCm, which the hip backend needs", "pass --rocm or --toolchain debian"
@@ -192,23 +163,25 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
     if hip and not allowed.contains(toolchain.version or "0", prereleases=True):
         fix = f"pick another, or try it anyway with --set rocm={toolchain.version}"
         raise InputError(
-            f"{recipe.name} needs ROCm {describe(allowed)}, not {toolchain.label}", fix, recipe.locations.get("rocm")
+            f"{recipe.name} needs ROCm {_describe(allowed)}, not {toolchain.label}", fix, recipe.locations.get("rocm")
         )
-    return Choice(equipped(home, toolchain, recipe.backends, recipe.sysroot), choice.archive, choice.debian)
+    return equipped(home, toolchain, recipe.backends, recipe.sysroot)
 
 
-def by_name_or_version(home: Home, what: str, gfx: str | None, *, fresh: bool = False) -> Choice:
+def by_name_or_version(home: Home, what: str, gfx: str | None, *, fresh: bool = False) -> Toolchain:
+    """The toolchain that a `toolchain` command names."""
     by_version = what[:1].isdigit()
     targets = gfx_names.parse(gfx, "--gfx") if gfx else gpus.cards(gpus.detect())
     wanted = SpecifierSet(values.version_range(what, None) if by_version else "")
-    choice = named(home, "rocm" if by_version else what, wanted, targets, fresh=fresh)
-    if choice.archive and not targets:
+    toolchain = named(home, "rocm" if by_version else what, wanted, targets, fresh=fresh)
+    if isinstance(toolchain.download, amd.Archive) and not targets:
         raise InputError(f"ROCm {what} is not installed, and no AMD GPU was found to pick its archive by", "pass --gfx")
-    return choice
+    return toolchain
 
 
 def present(home: Home, what: str) -> Toolchain:
-    toolchain = by_name_or_version(home, what, None).toolchain
+    """The installed toolchain of this name or version."""
+    toolchain = by_name_or_version(home, what, None)
     if not toolchain.present:
         raise InputError(f"{what} is not installed", f"rocmforge toolchain install {what}")
     return toolchain

@@ -7,16 +7,15 @@ headers and other small files whole, and large ones empty.
 import os
 import posixpath
 import re
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from rocmforge import files, process
-from rocmforge.errors import InputError, WorkError
+from rocmforge.errors import InputError
 from rocmforge.home import Home
-from rocmforge.toolchain import base
+from rocmforge.toolchain import kinds, layouts
 from rocmforge.toolchain.base import Toolchain
 
 if TYPE_CHECKING:
@@ -27,23 +26,17 @@ PINNED = re.compile(r"[a-z0-9][\w./:-]*@sha256:([0-9a-f]{64})")
 _WHOLE_UP_TO = 4 << 20
 
 
-def engine() -> str:
-    found = next((name for name in ("podman", "docker") if shutil.which(name)), None)
-    if not found:
-        raise WorkError("a container toolchain needs podman or docker", "install one of them")
-    return found
-
-
 def inspect(folder: Path) -> Toolchain | None:
+    """The ROCm in the outline of an image."""
     places = [*sorted(folder.glob("opt/rocm*/core*")), *sorted(folder.glob("opt/rocm*"), reverse=True), folder / "usr"]
     for place in (place for place in places if not place.is_symlink()):
-        if found := base.inspect(folder.name, Path("/", place.relative_to(folder)), folder):
-            return msgspec.structs.replace(found, kind="container", image=(folder / MARKER).read_text())
+        if found := layouts.inspect(folder.name, Path("/", place.relative_to(folder)), "container", folder):
+            return msgspec.structs.replace(found, image=(folder / MARKER).read_text())
     return None
 
 
 def _outline(tar: "TarFile", into: Path) -> None:
-    """Links are made last, and relative, so that none leads out of the folder or is written through."""
+    """Write the outline. Links come last, and relative, so that none leads out or is written through."""
     links = {}
     for member in tar:
         name = posixpath.normpath(f"/{member.name}")
@@ -62,6 +55,7 @@ def _outline(tar: "TarFile", into: Path) -> None:
 
 
 def install(home: Home, image: str, name: str | None = None) -> Toolchain:
+    """Make an image known as a toolchain."""
     import tarfile
 
     if not (pinned := PINNED.fullmatch(image)):
@@ -69,7 +63,7 @@ def install(home: Home, image: str, name: str | None = None) -> Toolchain:
             f"{image} is not pinned by digest", "write NAME@sha256:DIGEST; `podman images --digests` lists them"
         )
     folder = home.toolchains / (name or f"image-{pinned[1][:12]}")
-    program = engine()
+    program = kinds.engine()
     with home.lock(f"install-{folder.name}", f"installing {folder.name}"):
         if not folder.exists():
             with home.report.step(f"read {image}"), files.draft_folder(folder) as draft:

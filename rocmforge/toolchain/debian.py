@@ -7,30 +7,29 @@ runs, so this needs no privileges, and the same package list always gives the sa
 import os
 import re
 import shutil
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
-
-import msgspec
 
 from rocmforge import files, process
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Package
-from rocmforge.toolchain import sandbox
+from rocmforge.toolchain import bubblewrap
+from rocmforge.toolchain.base import Download
 from rocmforge.toolchain.family import Debian
+from rocmforge.toolchain.kinds import PACKAGE_LIST, DebianRoot
 
 BASE_PACKAGES = ("base-files", "bash", "dash", "coreutils", "sed", "grep", "libc-bin", "python3")
 SIZE = 6 << 30  # downloads and unpacked files together
 SHARED = "shared"  # names a root that was made for a manifest
-PACKAGE_LIST = "packages.json"
 
 
 def mirror(home: Home) -> str | None:
-    """The setting, or else where this machine gets Debian from."""
+    """The Debian mirror to use: the setting, or else the one that this machine has."""
     if home.settings.debian_mirror or not shutil.which("apt-get"):
         return home.settings.debian_mirror
     listing = process.run(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"], check=False)
@@ -105,7 +104,7 @@ def _download(home: Home, spec: Debian, env: process.Env) -> None:
 
 def _finish(root: Path) -> None:
     """What package scripts would have done, as far as building and running needs it."""
-    for name in sandbox.HOST_FILES:
+    for name in bubblewrap.HOST_FILES:
         path = root / name.lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
@@ -189,9 +188,23 @@ def install_exactly(home: Home, listed: Sequence[Package], snapshot: str | None)
     return root
 
 
-def made_at(root: str) -> str:
-    return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(Path(root, PACKAGE_LIST).stat().st_mtime))
+@dataclass
+class Packages(Download):
+    """Today's packages for one of the files in toolchains/."""
 
+    name: str
+    spec: Debian
 
-def packages(root: str) -> tuple[Package, ...]:
-    return msgspec.json.decode(Path(root, PACKAGE_LIST).read_bytes(), type=tuple[Package, ...])
+    def __post_init__(self) -> None:
+        self.size, self.rccl = SIZE, "librccl-dev" in self.spec.packages
+
+    def forecast(self, home: Home) -> DebianRoot:
+        """The toolchain that they will make."""
+        major = next((package.split("-")[1] for package in self.spec.packages if package.startswith("libomp-")), "")
+        names = ("bin/clang", "bin/clang++", f"lib/clang/{major}/amdgcn/bitcode")
+        cc, cxx, bitcode = (f"/usr/lib/llvm-{major}/{name}" for name in names)
+        root = str(home.toolchains / self.name)
+        return DebianRoot(self.name, "debian", cc, cxx, self.spec.rocm, "/usr", bitcode, root=root, download=self)
+
+    def install(self, home: Home) -> Path:
+        return install(home, self.name, self.spec)

@@ -106,7 +106,7 @@ def _finding(id: str, rule: Rule, piece: str, before: int) -> Finding | None:
     return Finding(
         id,
         rule.cause.format(**found.groupdict()),
-        rule.fix.format(**found.groupdict()) + f" ({install})" * bool(install),
+        rule.fix.format(**found.groupdict()) + (f" ({install})" if install else ""),
         before + piece.count("\n", 0, start) + 1,
         "\n".join(line[:300] for line in lines if line.strip()),
     )
@@ -133,11 +133,11 @@ def causes(known: list[Finding]) -> list[Finding]:
 
 
 def read(log: IO[bytes]) -> list[Finding]:
-    """Nothing for a healthy log. An error that no rule accounts for is a finding too, with the cause `not known`."""
+    """The findings in a log. An error that no rule accounts for is one too, with the cause `not known`."""
     known, error = scan(log)
     return [error, *known] if error and not causes(known) else known
 
 
 def advice(output: bytes) -> str | None:
-    """For the first known cause in what a program printed."""
+    """The cause and the fix for the first known failure in what a program printed."""
     return next((finding.advice for finding in causes(scan(io.BytesIO(output))[0])), None)

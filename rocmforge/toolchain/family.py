@@ -14,7 +14,7 @@ class Host(Keys, frozen=True):
     nightly: str | None = None
 
 
-class Release(Keys, frozen=True):
+class KnownRelease(Keys, frozen=True):
     version: str
     families: list[str] = []
 
@@ -23,7 +23,7 @@ class Archives(Keys, frozen=True):
     file: str
     hosts: list[Host]
     nightly: str
-    releases: list[Release]
+    releases: list[KnownRelease]
     families: dict[str, list[str]]
     all: str
     without_rccl: list[str] = []
@@ -55,4 +55,5 @@ class Family(Keys, frozen=True):
 
 
 def load(home: Home, name: str, where: str | None = None) -> Family:
+    """Read the toolchain file of this name."""
     return lookup.typed(yamlfile.read(lookup.find(home, "toolchains", name, where=where)), Family)

@@ -15,6 +15,8 @@ from rocmforge.recipe.model import Recipe
 
 TOPOLOGY = "/sys/devices/virtual/kfd/kfd/topology/nodes"
 DRM = "/sys/class/drm"
+DEVICE_CHOICES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+NO_DEVICE = "-1"
 BUSY_PERCENT = 20
 _CARVE_OUT = 4 << 30  # a desktop alone can fill this much of an iGPU's memory
 
@@ -23,6 +25,7 @@ _CARVE_OUT = 4 << 30  # a desktop alone can fill this much of an iGPU's memory
 class Targets:
     gfx: tuple[str, ...]
     reason: str
+    location: str | None = None  # in the recipe, if they come from there
 
 
 def _name(major: int, minor: int, step: int) -> str:
@@ -68,7 +71,17 @@ def targets(env: process.Env) -> list[str]:
 
 
 def runs(target: str, built: Collection[str]) -> bool:
+    """Whether a GPU can run code that was built for these targets."""
     return target in built or any(name.endswith("generic") for name in built)
+
+
+def visible(env: process.Env, built: Collection[str]) -> str | None:
+    """The ROCR_VISIBLE_DEVICES that hides GPUs that a build cannot use. None if all can stay, or the user chose."""
+    found = targets(env)
+    usable = [str(index) for index, target in enumerate(found) if runs(target, built)]
+    if len(usable) == len(found) or any(name in env for name in DEVICE_CHOICES):
+        return None
+    return ",".join(usable) or NO_DEVICE
 
 
 def drm_devices() -> list[Path]:
@@ -79,7 +92,8 @@ def drm_devices() -> list[Path]:
 def present(env: process.Env) -> list[str]:
     """The AMD GPUs' targets, and `vulkan` if there is a GPU of any make."""
     found = targets(env)
-    return found + ["vulkan"] * bool(found or drm_devices() or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))))
+    any_gpu = found or drm_devices() or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
+    return [*found, "vulkan"] if any_gpu else []
 
 
 def serves(has: Collection[str], backends: Collection[str], built: Collection[str]) -> bool:
@@ -111,17 +125,18 @@ def busy() -> str | None:
 
 
 def choose(recipe: Recipe, asked: str | None) -> Targets:
+    """The targets to build for: those asked for, else the GPUs here, else the recipe's."""
     if "hip" not in recipe.backends:
         return Targets((), "")
     if asked is not None:
         return Targets(gfx.parse(asked, "--gfx"), "from --gfx")
     if found := detect():
         if forced := override(recipe.env):
-            return Targets((forced,), "from the recipe's HSA_OVERRIDE_GFX_VERSION")
+            return Targets((forced,), "from the recipe's HSA_OVERRIDE_GFX_VERSION", recipe.locations.get("gfx"))
         skipped = ", ".join(gfx.ordered(set(found) - set(cards(found))))
         return Targets(cards(found), "found on this machine" + (f"; left out the iGPU {skipped}" if skipped else ""))
     if not recipe.gfx:
         raise InputError(
             "found no AMD GPU, and the recipe lists none", "name yours, as in --gfx R9700", str(recipe.path)
         )
-    return Targets(recipe.gfx, "from the recipe, as no AMD GPU was found")
+    return Targets(recipe.gfx, "from the recipe, as no AMD GPU was found", recipe.locations.get("gfx"))

@@ -11,10 +11,10 @@ import msgspec
 
 from rocmforge import files, process
 from rocmforge.errors import InputError, WorkError
-from rocmforge.home import Home
+from rocmforge.home import Home, load_table
 from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
-from rocmforge.toolchain import debian, failures
+from rocmforge.toolchain import failures
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
@@ -120,38 +120,17 @@ def _measure(box: Sandbox, needs: Collection[str]) -> _Known:
         raise WorkError(
             f"{toolchain.cxx} does not start: {process.complaint(result)}", "reinstall it, or pick another toolchain"
         )
-    packages = debian.packages(toolchain.root) if toolchain.root and not toolchain.image else ()
-    members = {} if toolchain.root else _members(box, needs)
+    members = {} if toolchain.self_contained else _members(box, needs)
     watched = {path for paths in members.values() for path in paths}
     # A newly installed GCC changes which C++ library clang picks, without touching any of these files.
     watched |= {str(path) for path in Path("/usr/lib/gcc").glob("*")} if members else set()
     stamps = {path: _stamp(path) for path in watched}
     parts = {part: _hash(paths) for part, paths in members.items()}
-    parts |= {"packages": files.digest(packages)} if packages else {}
-    parts |= {"image": toolchain.image.rpartition(":")[2]} if toolchain.image else {}
-    parts |= {"sysroot": Path(toolchain.sysroot).name} if toolchain.sysroot else {}
-    snapshot = debian.made_at(toolchain.root) if toolchain.root and packages else None
-    # The name of an installed one is a folder's, which may be the user's own.
-    name = toolchain.kind if toolchain.kind in ("installed", "container") else toolchain.name
-    compiler = process.text(result.stdout).splitlines()[0]
-    return _Known(
-        Identity(
-            name,
-            toolchain.kind,
-            toolchain.version,
-            compiler,
-            files.digest(parts),
-            parts,
-            packages,
-            snapshot,
-            toolchain.image,
-        ),
-        stamps,
-    )
+    return _Known(toolchain.identity(process.text(result.stdout).splitlines()[0], parts), stamps)
 
 
 def identify(home: Home, toolchain: Toolchain, needs: Collection[str]) -> Identity:
-    """A root is its package list. On the host, files are hashed again only when one has changed."""
+    """Find what a Plan records of a toolchain. Files are hashed again only when one has changed."""
     key = (toolchain, sorted(needs))
     known = home.caches.get("toolchain", key, _Known)
     if known is None or any(_stamp(path) != stamp for path, stamp in known.stamps.items()):
@@ -205,7 +184,7 @@ def check_targets(
     kernels = toolchain.kernels()
     if unserved := [target for target in gfx if target not in kernels and not target.endswith("generic")]:
         served = ", ".join(gfx_names.ordered(kernels)) or "nothing"
-        fix = f"pick a ROCm that has them, such as --rocm 7.14; this one serves {served}"
+        fix = f"pick a ROCm that has them, such as --rocm {load_table('rocm')['advised']}; this one serves {served}"
         raise WorkError(
             f"{toolchain.label} has no rocBLAS kernels for {', '.join(unserved)}, so the build could not run",
             fix,

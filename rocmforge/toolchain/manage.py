@@ -13,54 +13,40 @@ from rocmforge.home import Home
 from rocmforge.plan import Identity, Plan
 from rocmforge.recipe import lookup, values
 from rocmforge.store.builds import Build, Store
-from rocmforge.toolchain import amd, base, catalog, container, debian, identity, needs, sysroot
-from rocmforge.toolchain.base import Toolchain
-from rocmforge.toolchain.catalog import Choice, found, in_home
+from rocmforge.toolchain import catalog, container, debian, identity, kinds, layouts, needs, sysroot
+from rocmforge.toolchain.base import Download, Toolchain
+from rocmforge.toolchain.catalog import found, in_home
 from rocmforge.wording import abbrev
 
 
-def _download(home: Home, choice: Choice) -> Toolchain:
-    forecast = choice.toolchain
+def _download(home: Home, forecast: Toolchain, download: Download) -> Toolchain:
     before = {toolchain.name for toolchain in found(home)}
     with home.lock(f"install-{forecast.name}", f"installing {forecast.name}"):
         home.cache.mkdir(parents=True, exist_ok=True)
         for toolchain in found(home):  # the process that we waited for may have done it
             if toolchain.name not in before and toolchain.name.startswith(forecast.name):
                 return toolchain
-        files.need_space(home.data, debian.SIZE if choice.debian else amd.SIZE, forecast.label)
-        if choice.debian:
-            folder = debian.install(home, forecast.name, choice.debian)
-        else:
-            assert choice.archive
-            folder = amd.install(home, choice.archive)
-    return _installed(folder)
+        files.need_space(home.data, download.size, forecast.label)
+        return _installed(download.install(home))
 
 
-def install(home: Home, choice: Choice) -> Toolchain:
-    """The chosen toolchain, downloaded if it has to be."""
-    chosen = choice.toolchain
+def install(home: Home, chosen: Toolchain) -> Toolchain:
+    """Download what is missing of a toolchain, and give it as it really is."""
     sysroot.install(home, chosen)
-    if chosen.present:
+    if not chosen.download:
         return chosen
     equipment = {name: getattr(chosen, name) for name in ("sysroot", "gcc", "vulkan_sdk")}
-    return msgspec.structs.replace(_download(home, choice), **equipment)
+    return msgspec.structs.replace(_download(home, chosen, chosen.download), **equipment)
 
 
-def is_same_root(toolchain: Toolchain, who: Identity) -> bool:
-    if toolchain.image or not toolchain.root:
-        return bool(who.image) and toolchain.image == who.image
-    return debian.packages(toolchain.root) == who.packages
-
-
-def same_root(home: Home, who: Identity) -> Toolchain:
+def _same_root(home: Home, recorded: Identity) -> Toolchain:
     """A manifest's image, or a root with exactly its packages. One made for a manifest is never chosen for a recipe."""
-    same = next((toolchain for toolchain in found(home) if is_same_root(toolchain, who)), None)
-    if same:
+    if same := catalog.to_run(home, recorded):
         return same
-    if who.image:
-        return container.install(home, who.image)
+    if recorded.image:
+        return container.install(home, recorded.image)
     with home.lock(f"install-{debian.SHARED}", "making a Debian root"):
-        return _installed(debian.install_exactly(home, who.packages, who.snapshot))
+        return _installed(debian.install_exactly(home, recorded.packages, recorded.snapshot))
 
 
 def for_plan(home: Home, plan: Plan) -> Toolchain:
@@ -70,17 +56,15 @@ def for_plan(home: Home, plan: Plan) -> Toolchain:
     """
     recorded, wanted = plan.toolchain, needs.of_options(plan.cmake)
     if recorded.image or recorded.packages:
-        return same_root(home, recorded)
+        return _same_root(home, recorded)
 
-    def equipped(choice: Choice) -> Choice:
-        toolchain = catalog.equipped(home, choice.toolchain, plan.backends, "sysroot" in recorded.parts)
-        return Choice(toolchain, choice.archive, choice.debian)
+    def equipped(toolchain: Toolchain) -> Toolchain:
+        return catalog.equipped(home, toolchain, plan.backends, "sysroot" in recorded.parts)
 
-    for choice in (equipped(Choice(here)) for here in found(home) if here.version == recorded.version):
-        if not needs.missing(home, choice, wanted):
-            toolchain = install(home, choice)
-            if identity.identify(home, toolchain, wanted).digest == recorded.digest:
-                return toolchain
+    for toolchain in (equipped(here) for here in found(home) if here.version == recorded.version):
+        usable = not needs.missing(home, toolchain, wanted)
+        if usable and identity.identify(home, install(home, toolchain), wanted).digest == recorded.digest:
+            return toolchain
     version = SpecifierSet(values.version_range(recorded.version, None) if recorded.version else "")
     return install(home, equipped(catalog.named(home, "rocm" if recorded.version else "system", version, plan.gfx)))
 
@@ -98,7 +82,7 @@ def add(home: Home, what: str, name: str | None) -> Toolchain:
         return container.install(
             home, what.removeprefix("docker://"), name and values.name(name, "toolchain name", None)
         )
-    toolchain = base.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
+    toolchain = layouts.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
     link = home.toolchains / toolchain.name
     if toolchain.name in lookup.available(home, "toolchains") or os.path.lexists(link):
         if os.path.realpath(link) == toolchain.rocm:
@@ -113,8 +97,8 @@ def users(builds: Iterable[Build], folders: Iterable[Path]) -> dict[Path, list[s
     """For each toolchain's folder, those of these builds that run on it, by whichever path."""
     places: dict[str, list[str]] = {}
     for build in builds:
-        if (toolchain := base.from_record(build.local.toolchain)) and (place := toolchain.root or toolchain.rocm):
-            places.setdefault(place, []).append(build.path.name)
+        if toolchain := kinds.from_record(build.local.toolchain):
+            places.setdefault(toolchain.location, []).append(build.path.name)
     return {
         folder: [
             id for place, ids in places.items() if Path(place).resolve().is_relative_to(folder.resolve()) for id in ids

@@ -17,14 +17,15 @@ def _spec(home: Home) -> family.Sysroot | None:
 
 
 def paired(home: Home, toolchain: Toolchain) -> Toolchain:
-    """The toolchain with the sysroot that it will use. A root and a distribution's ROCm have their own."""
-    if not toolchain.private or toolchain.root or not (spec := _spec(home)):
+    """Add the sysroot to a ROCm in a folder of its own. A root and a distribution's ROCm need none."""
+    if not toolchain.private or toolchain.self_contained or not (spec := _spec(home)):
         return toolchain
     folder = home.sysroots / files.digest(spec)[:16]
     return msgspec.structs.replace(toolchain, sysroot=str(folder), gcc=spec.gcc)
 
 
 def install(home: Home, toolchain: Toolchain) -> None:
+    """Download a toolchain's sysroot, if it has one that is missing."""
     if not toolchain.sysroot or (folder := Path(toolchain.sysroot)).exists():
         return
     import zipfile
