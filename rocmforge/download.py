@@ -1,11 +1,9 @@
-"""Downloads that resume and are checked, and archives that cannot write outside their folder."""
+"""Downloads that resume and are checked."""
 
-import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from rocmforge import files
@@ -13,18 +11,12 @@ from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import public_url
 from rocmforge.progress import Step
-
-if TYPE_CHECKING:
-    from tarfile import TarFile
+from rocmforge.tarball import unpack as unpack
 
 CONNECT_SECONDS = 5
 STALL_SECONDS = 30
 ATTEMPTS = 4
 MAX_DOWNLOAD = 32 << 30
-MAX_UNPACKED = 128 << 30
-MAX_MEMBERS = 1_000_000
-
-Rename = Callable[[str], str | None]  # a member's path, or None to leave it out
 
 
 class NotFoundError(WorkError):
@@ -116,62 +108,3 @@ def fetched(
             )
         yield part, actual
         part.unlink()
-
-
-def _inside(path: Path, folder: Path, name: str) -> Path:
-    """Nothing is written outside the folder, or through a link."""
-    if os.path.realpath(path) != str(path) or not path.is_relative_to(folder):
-        raise WorkError(f"the archive is unsafe: {name} leads outside it", "get it from another place")
-    return path
-
-
-def _extract(tar: "TarFile", into: Path, rename: Rename, limit: int) -> None:
-    room = min(limit, shutil.disk_usage(into).free)
-    size = 0
-    links = []
-    for count, member in enumerate(tar, 1):
-        size += member.size
-        if count > MAX_MEMBERS or size > room:
-            fix = f"free disk space; the limits are {limit >> 30} GiB and {MAX_MEMBERS} files"
-            raise WorkError(f"the archive does not fit in {room >> 20} MiB", fix)
-        if (name := rename(member.name)) is None:
-            continue
-        path = _inside(into / name, into, name)
-        (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-        if member.issym():
-            path.symlink_to(member.linkname)
-            links.append(path)
-        elif member.islnk():
-            path.hardlink_to(_inside(into / (rename(member.linkname) or ".."), into, name))
-        elif member.isreg() and (content := tar.extractfile(member)):
-            with path.open("wb") as file:
-                shutil.copyfileobj(content, file, 1 << 20)
-            path.chmod(0o755 if member.mode & 0o100 else 0o644)
-        elif not member.isdir():
-            raise WorkError(f"the archive is unsafe: {name} is a device or a pipe", "get it from another place")
-    for link in links:  # last, as one link can change where another leads
-        _inside(Path(os.path.realpath(link)), into, str(link.relative_to(into)))
-
-
-def _unpack(file: IO[bytes], into: Path, rename: Rename, limit: int) -> None:
-    """This does not use tarfile's filters, which Debian 12's Python lacks."""
-    import tarfile
-
-    import zstandard
-
-    try:
-        with tarfile.open(fileobj=file, mode="r|*", bufsize=1 << 16) as tar:
-            _extract(tar, into.resolve(), rename, limit)
-    except (tarfile.TarError, EOFError, zstandard.ZstdError) as error:
-        raise WorkError(f"the archive is damaged: {error}", "get it from another place") from error
-
-
-def unpack(archive: Path, into: Path, rename: Rename = lambda name: name) -> None:
-    with archive.open("rb") as file:
-        _unpack(file, into, rename, MAX_UNPACKED)
-
-
-def unpack_zstd(file: IO[bytes], into: Path, rename: Rename, limit: int = MAX_UNPACKED) -> None:
-    import zstandard
-
-    _unpack(zstandard.ZstdDecompressor().stream_reader(file), into, rename, limit)

@@ -87,10 +87,10 @@ def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isol
 
 
 def _unpacked(home: Home, keys: WebUIKeys, work: Path) -> Path:
-    from rocmforge import download
+    from rocmforge import download, tarball
 
     with download.fetched(home, keys.url, keys.sha256) as (archive, _):
-        download.unpack(archive, work)
+        tarball.unpack(archive, work)
     return min(work.rglob("index.html"), key=lambda path: len(path.parts), default=work / "index.html").parent
 
 

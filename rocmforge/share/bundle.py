@@ -14,7 +14,7 @@ from typing import IO, cast
 import msgspec
 import zstandard
 
-from rocmforge import download, files, manifest
+from rocmforge import files, manifest, tarball
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
@@ -115,7 +115,13 @@ def opened(home: Home, path: Path) -> Iterator[tuple[Path, Manifest, Index]]:
     with Store(home).scratch() as work, path.open("rb") as file:
         folder = work / "bundle"
         folder.mkdir()
-        download.unpack_zstd(file, folder, lambda name: re.sub(r"^rocmforge-\w+/", "", name), MAX_UNPACKED)
+        stream = zstandard.ZstdDecompressor().stream_reader(file)
+        tarball.unpack_stream(
+            stream,
+            folder,
+            lambda name: re.sub(r"^rocmforge-\w+/", "", name),
+            MAX_UNPACKED,
+        )
         index = manifest.decode(folder / INDEX, Index, FORMAT, "bundle index")
         made = manifest.read(folder / manifest.LOCATION)
         own = (folder / INDEX, folder / manifest.LOCATION)

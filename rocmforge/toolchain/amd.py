@@ -35,7 +35,7 @@ class Archive(Download):
         return Toolchain(self.name, "archive", cc, cxx, self.version, str(rocm), bitcode, download=self)
 
     def install(self, home: Home) -> Path:
-        from rocmforge import download
+        from rocmforge import download, tarball
 
         folder = home.toolchains / self.name
         pin = self.sha256 or home.pins.get("amd-archive", self.name, str)
@@ -46,7 +46,7 @@ class Archive(Download):
                 files.draft_folder(folder) as draft,
             ):
                 try:
-                    download.unpack(path, draft)
+                    tarball.unpack(path, draft)
                     found = layouts.inspect(self.name, draft)
                     if not found or Version(found.version or "0").release != Version(self.version).release:
                         holds = f"ROCm {found.version}" if found else "no ROCm"

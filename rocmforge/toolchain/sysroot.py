@@ -30,9 +30,10 @@ def install(home: Home, toolchain: Toolchain) -> None:
         return
     import zipfile
 
+    import zstandard
     from rattler import Channel
 
-    from rocmforge import download
+    from rocmforge import download, tarball
 
     spec = _spec(home)
     assert spec
@@ -51,5 +52,6 @@ def install(home: Home, toolchain: Toolchain) -> None:
                     download.fetched(home, f"{channel}/{name}", sha256, step=step) as (path, _),
                     zipfile.ZipFile(path) as package,
                 ):
-                    download.unpack_zstd(package.open(f"pkg-{Path(name).stem}.tar.zst"), draft, place)
+                    member = package.open(f"pkg-{Path(name).stem}.tar.zst")
+                    tarball.unpack_stream(zstandard.ZstdDecompressor().stream_reader(member), draft, place)
             os.sync()
