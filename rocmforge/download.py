@@ -1,6 +1,7 @@
 """Downloads that resume and are checked."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from rocmforge.tarball import unpack as unpack
 CONNECT_SECONDS = 5
 STALL_SECONDS = 30
 ATTEMPTS = 4
+PAUSE_SECONDS = 0.2  # before the second attempt; it doubles for each later one
 MAX_DOWNLOAD = 32 << 30
 
 
@@ -33,6 +35,8 @@ def _append(url: str, part: Path, limit: int, step: Step) -> None:
         if response.status_code == 416 and have:
             part.write_bytes(b"")
             return _append(url, part, limit, step)
+        if response.is_server_error or response.status_code == 429:
+            raise httpx2.TransportError(f"it answered {response.status_code}")
         if not response.is_success:
             kind = NotFoundError if response.status_code in (403, 404) else WorkError
             raise kind(f"{public_url(url)} answered {response.status_code}", "check the address")
@@ -49,7 +53,7 @@ def _append(url: str, part: Path, limit: int, step: Step) -> None:
 
 
 def _transfer(url: str, part: Path, limit: int, step: Step) -> None:
-    """Fill `part`, and try again for as long as that gets further."""
+    """Fill `part`, and try again after a failure that may pass."""
     import httpx2
 
     if url.startswith("file:"):
@@ -59,13 +63,13 @@ def _transfer(url: str, part: Path, limit: int, step: Step) -> None:
         shutil.copyfile(source, part)
         return
     for attempt in range(1, ATTEMPTS + 1):
-        before = part.stat().st_size
         try:
             return _append(url, part, limit, step)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            if attempt == ATTEMPTS or part.stat().st_size == before:
+            if attempt == ATTEMPTS:
                 fix = "check the network and run the command again: the download resumes"
                 raise WorkError(f"cannot download {public_url(url)}: {error}", fix) from error
+            time.sleep(PAUSE_SECONDS * 2 ** (attempt - 1))
 
 
 @contextmanager
