@@ -251,6 +251,7 @@ def test_doctor_on_a_build_and_its_report(cli, mini, recipe, lend, debian, gpus,
         "LD_LIBRARY_PATH": "/private",
         "ROCR_VISIBLE_DEVICES": "GPU-private",
     }
-    report = cli("doctor", "private", "--report", env=secrets | {"ROCM_PATH": fake_rocm(tmp_path / "private")}).stdout
+    secrets["ROCM_PATH"] = fake_rocm(tmp_path / "private")
+    report = cli("doctor", "private", "--report", env=secrets, status=1).stdout
     assert "gfx1201, gfx1103" in report and "clang version" in report and "7.14.0" in report
     assert not [word for word in ("private", str(tmp_path), str(Path.home())) if word in report]

@@ -48,9 +48,9 @@ def doctor(what: str | None, report: bool, as_json: bool) -> None:
     if report:
         findings = [public(finding) for finding in findings]
         text = templates.render("doctor.md", facts=facts, findings=findings).rstrip("\n")
-        return output.result(as_json, {"findings": findings, "facts": facts}, text)
-    lines = [*(f"{name:<12}{value}" for name, value in facts.items()), "", *_lines(findings)]
-    output.result(as_json, {"findings": findings, "facts": facts}, "\n".join(lines))
+    else:
+        text = "\n".join([*(f"{name:<12}{value}" for name, value in facts.items()), "", *_lines(findings)])
+    output.result(as_json, {"findings": findings, "facts": facts}, text)
     sys.exit(bool(findings))
 
 
