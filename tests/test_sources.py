@@ -220,7 +220,7 @@ def test_the_defaults_of_git_3_change_nothing(upstream, recipe, cli, tmp_path, p
 )
 def test_a_patch_means_the_same_however_it_was_saved(fork, save):
     fork.commit({"a.txt": ("a line 5\n", "five\n"), "dos.txt": ("two\r\n", "2\r\n")})
-    assert patchfile.parse("x", save(fork.mail()))[0][2] == fork.raw("diff", "HEAD~")
+    assert patchfile.parse("x", save(fork.mail()))[0].diff == fork.raw("diff", "HEAD~")
 
 
 @pytest.mark.parametrize(

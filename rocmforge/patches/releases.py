@@ -84,7 +84,8 @@ def newest(store: GitStore, recipe: Recipe) -> tuple[str, rebase.NewBase | None,
         for path, pin in pins.items()
         for change in patchstore.changes_in(patchstore.from_repo(store, spec.repo, commit, path, pin, where), where)
     ]
-    trees = tree.apply(store, base, changes).trees
+    patched = tree.fit_and_apply(store, base, changes)
+    changes, trees = list(patched.changes), patched.trees
     for stated, actual in ((release.base_tree, trees[0]), (release.tree, trees[len(changes) - len(pins) + default])):
         if stated and stated != actual:
             raise WorkError(

@@ -15,7 +15,7 @@ from rocmforge.patches.stack_files import FileEdits, Revision
 from rocmforge.recipe import load
 from rocmforge.recipe.edit import RecipeEditor
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import patchstore
+from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 
@@ -82,7 +82,9 @@ def save(home: Home, recipe: Recipe, old: Sequence[Change], revision: Revision) 
     At every moment, the recipe names a complete old stack or a complete new one.
     """
     now = load.load(home, recipe.path)
-    if now.commit != recipe.commit or patchstore.gather(GitStore(home), now) != list(old):
+    if now.commit != recipe.commit or list(
+        tree.prepare(GitStore(home), msgspec.structs.replace(now, trees=())).changes
+    ) != list(old):
         raise WorkError(f"{recipe.path} was changed meanwhile, and is left as it is", "run the command again")
     path = overlay.own_path(home, recipe)
     writes = stack_files.in_place(home, recipe, path, old, revision)

@@ -94,7 +94,7 @@ def _quilt(listing: Path, names: list[str]) -> bytes:
     blocks, pending = {}, ""
     for line in files.text(listing.read_bytes()).splitlines() if listing.exists() else ():
         pending += f"{line}\n"
-        if name := patchstore.series_name(line):
+        if name := patchstore.series_line(line)[0]:
             blocks[name], pending = pending, ""
     return ("".join(blocks.get(name, f"{name}\n") for name in names) + pending).encode()
 

@@ -76,6 +76,8 @@ def add_stack(
         return
     document = yamlfile.read(path)
     stack = lookup.typed(document, StackKeys)
+    if not {"patches", "requires", "withdrawn"} & set(document.data or ()):
+        raise InputError(f"the stack {path.stem} lists no patches", "add `patches:` to it", str(path))
     required = values.words(stack.requires)
     for other in required:
         add_stack(home, entries, other, path, document.where("requires"), (*chain, path))

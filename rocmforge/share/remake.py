@@ -46,7 +46,7 @@ def _change(store: GitStore, patch: Patch) -> Change:
             ]
         elif origin and origin.repo and origin.commit and origin.base:
             found = patchstore.from_range(store, _location(origin.repo), origin.base, origin.commit, WHERE)
-        candidates = [change for file in found for change in patchstore.changes_in(file, WHERE)]
+        candidates = [change for file in found if (change := patchstore.recorded_change(file, patch.digest))]
     for change in candidates:
         if change.digest == patch.digest:
             return replace(change, name=patch.name)

@@ -63,7 +63,8 @@ class Git:
             ["git", *settings, *args], cwd=self.path, env=base, input=input, check=False, timeout=timeout
         )
         if check and result.returncode:
-            raise WorkError(f"git {args[0]} failed: {process.complaint(result)}")
+            command = next(word for word in map(str, args) if not word.startswith("-") and "=" not in word)
+            raise WorkError(f"git {command} failed: {process.complaint(result)}")
         return result
 
     def __call__(self, *args: str | Path, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:

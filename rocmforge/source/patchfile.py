@@ -1,5 +1,6 @@
 """Reads patch files: plain diffs, mails and mailboxes, as they are really saved."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +8,21 @@ from functools import cached_property
 from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.plan import Origin
+from rocmforge.source import diffs
 
 MAX_BYTES = 64 << 20
+NO_BREAK_FIX = "it holds no-break spaces, as text copied from a web page does: save the raw file instead"
 
 ORIGIN_HEADER = re.compile(rb"(?m)^X-Origin: ([0-9a-f]{64}) (.+)$")
 _MAIL_START = re.compile(rb"(?m)^(?=From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}$)")
-_DIFF_START = re.compile(rb"(?m)^(?:diff --git |--- .*\n\+\+\+ )")
-_SIGNATURE = re.compile(rb"(?m)^-- ?\n\d.*\s*\Z")
+_DIFFSTAT_END = re.compile(
+    rb"(?m)^ \d+ files? changed.*\n(?: (?:create|delete|rename|copy|mode|rewrite) .*\n)*+\n(?=diff --git )"
+)
+_RULE = re.compile(rb"(?m)^---\n(?=\n*+(?:diff --git |--- .*\n\+\+\+ |\Z))")
+_COVER_LETTER = re.compile(rb"(?m)^Subject: \[[^]\n]*\b0+/\d+\]")
+# What diff and svn print between the files of one patch. Any other text starts the next patch.
+_BETWEEN_FILES = re.compile(rb"(?:(?:(?:diff |Index: |={10}|Only in |Common subdirectories: ).*|[ \t]*)\n)*+")
+_LOG_HEADER = re.compile(r"commit [0-9a-f]{7,}.*\n(?:Merge: .*\n)?Author: +(.*)\n(?:\w+: .*\n)*+\n((?:    .*\n|\n)*+)")
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,10 @@ class Change:
     sha256: str | None = None  # of the file that it came in
     origin: Origin | None = None
     entry: int | None = None  # which of the recipe's entries gave it
+    path: str | None = None  # of the file that it came in, if that is local
+    loose: bool = False  # where it goes can only be told from the tree: it lacks context, or is not in -p1 form
+    strip: int | None = None  # N of the -pN that a series file gives it
+    fitted: bool = False  # the diff was made from a loose one, and is not the file's text
 
     @cached_property
     def digest(self) -> str:
@@ -49,8 +62,12 @@ class Change:
     def message(self) -> Message:
         import email.policy
         import email.utils
+        import textwrap
 
-        mail = email.message_from_string(self.preamble.decode(errors="replace"), policy=email.policy.default)
+        text = self.preamble.decode(errors="replace")
+        if logged := _LOG_HEADER.match(text):
+            return Message(textwrap.dedent(logged[2]).strip(), *email.utils.parseaddr(logged[1]))
+        mail = email.message_from_string(text, policy=email.policy.default)
         if not mail["Subject"]:
             return Message(self.name)
         subject = re.sub(r"^\[[^]]*PATCH[^]]*\]\s*", "", mail["Subject"])
@@ -73,59 +90,91 @@ def _unix(data: bytes) -> bytes:
 
 
 def _decoded(mail: bytes) -> bytes:
-    headers, _, body = mail.partition(b"\n\n")
-    encoding = re.search(rb"(?mi)^Content-Transfer-Encoding: (quoted-printable|base64)$", headers)
-    if not encoding:
-        return mail
-    import email
+    """A mail as plain text, with its attachments after its words."""
+    headers = mail.partition(b"\n\n")[0]
+    if re.search(rb"(?mi)^Content-(?:Transfer-Encoding: (?:quoted-printable|base64)$|Type: multipart/)", headers):
+        import email
 
-    payload = email.message_from_bytes(mail).get_payload(decode=True)
-    return headers + b"\n\n" + (payload if isinstance(payload, bytes) else body)
-
-
-def _trimmed(diff: bytes) -> bytes:
-    """Without a signature or blank lines after it. The last hunk's counts say where it ends."""
-    diff += b"" if diff.endswith(b"\n") else b"\n"
-    start = diff.rfind(b"\n@@ -") + 1
-    hunk = re.compile(rb"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@.*\n").match(diff, start)
-    if not hunk or b"\ndiff --git " in diff[start:]:
-        tail = _SIGNATURE.search(diff, max(0, len(diff) - 200))
-        body = diff[: tail.start() if tail else None].rstrip()
-        return body + b"\n" * (1 + (b"\nGIT binary patch\n" in body[body.rfind(b"diff --git ") :]))
-    old, new = (int(count or 1) for count in hunk.groups())
-    end = hunk.end()
-    while end < len(diff) and (old > 0 or new > 0 or diff[end : end + 1] == b"\\"):
-        old -= diff[end : end + 1] in b"- \n"
-        new -= diff[end : end + 1] in b"+ \n"
-        end = diff.index(b"\n", end) + 1
-    rest = diff[end:]
-    return diff if rest.strip() and not _SIGNATURE.match(rest.lstrip()) and rest[:1] in b"+- " else diff[:end]
+        parts = [part for part in email.message_from_bytes(mail).walk() if part.get_content_subtype() != "html"]
+        payloads = (part.get_payload(decode=True) for part in parts)
+        mail = headers + b"\n\n" + b"\n".join(payload for payload in payloads if isinstance(payload, bytes))
+    return mail if mail.endswith(b"\n") else mail + b"\n"
 
 
-def _split(mail: bytes) -> tuple[bytes, bytes]:
-    """A mail's message may quote a diff. Its own follows the `---` line, where it has one."""
-    rule = re.search(rb"(?m)^---\n", mail)
-    start = (rule and _DIFF_START.search(mail, rule.end())) or _DIFF_START.search(mail)
-    first = _DIFF_START.search(mail)
-    if not mail.startswith(b"From") or start is None:
-        start = first
-    if start is None:
-        return _SIGNATURE.sub(b"", mail), b""
-    return mail[: start.start()], _trimmed(mail[start.start() :])
+def _mails(data: bytes) -> list[bytes]:
+    return [_decoded(mail) for mail in _MAIL_START.split(_unix(data)) if mail.strip()]
 
 
-def parse(name: str, data: bytes, where: str | None = None) -> list[tuple[str, bytes, bytes]]:
-    """The name, preamble and diff of each patch in a file. The mail of an empty commit has an empty diff."""
+def _end_of_words(mail: bytes) -> int:
+    """Where to start looking for a mail's diff, since its message may quote another."""
+    if not mail.startswith(b"From"):
+        return 0
+    if _COVER_LETTER.search(mail.partition(b"\n\n")[0]):
+        return len(mail)
+    marks = [_DIFFSTAT_END.search(mail)]
+    marks += [next((rule for rule in _RULE.finditer(mail) if not diffs.is_in_hunk(mail, rule.start())), None)]
+    end = next((mark.end() for mark in marks if mark), 0)
+    return end if mail.count(b"\nSubject: ", 0, end) <= 1 else 0  # else the mark belongs to a later mail
+
+
+def _patches_in(mail: bytes) -> list[tuple[bytes, bytes, bool]]:
+    """The preamble and diff of each patch in a text, and whether it is loose."""
+    start = _end_of_words(mail)
+    groups: list[list[diffs.Section]] = []
+    for section in diffs.sections(mail, start):
+        if not groups or not _BETWEEN_FILES.fullmatch(section.before):
+            groups.append([])
+        groups[-1].append(section)
+    if not groups and start < len(mail) and (stat := re.search(rb"(?m)^ \d+ files? changed", mail)):
+        raise diffs.DiffError(stat.start(), "the changes that it lists are missing", "save the whole mail, as raw text")
+    if not groups:
+        return [(re.sub(rb"(?m)^-- ?\n\d.*\s*\Z", b"", mail), b"", False)] if mail.startswith(b"From") else []
+    return [
+        (
+            first.before.lstrip(b"\n") if number else mail[:start] + first.before,
+            first.text + b"".join(section.before + section.text for section in rest),
+            any(section.lacks_context or not section.has_git_prefixes for section in (first, *rest)),
+        )
+        for number, (first, *rest) in enumerate(groups)
+    ]
+
+
+def parse(name: str, data: bytes, where: str | None = None) -> list[Change]:
+    """Each patch in a file. The mail of an empty commit has an empty diff."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError(f"{name} is saved as UTF-16", "write it with `git diff --output=FILE`, not `>`", where)
     if re.match(rb"\s*<(!doctype|html|\?xml)", data.removeprefix(b"\xef\xbb\xbf"), re.I):
         raise InputError(f"{name} is a web page, not a patch", "save the raw file: add .patch to its address", where)
     if b"\n" not in data and b"\r" in data:
         raise InputError(f"{name} has CR alone at its lines' ends", "save it with LF", where)
-    mails = [_decoded(mail) for mail in _MAIL_START.split(_unix(data)) if mail.strip()] or [b""]
-    parts = [_split(mail) for mail in mails]
-    if not any(diff or preamble.startswith(b"From") for preamble, diff in parts):
+    parts, first_line = [], 1
+    for mail in _mails(data):
+        try:
+            parts += _patches_in(mail)
+        except diffs.DiffError as error:
+            line = first_line + mail.count(b"\n", 0, error.position)
+            fix = NO_BREAK_FIX if "\n\u00a0".encode() in mail else error.fix
+            raise InputError(f"{name} is damaged at line {line}: {error.cause}", fix, where) from error
+        first_line += mail.count(b"\n")
+    if not parts:
         raise InputError(f"{name} holds no diff", "make it with `git format-patch` or `git diff`", where)
-    if len(parts) == 1:
-        return [(name, *parts[0])]
-    return [(f"{name}#{number}", *part) for number, part in enumerate(parts, 1)]
+    return [
+        Change(f"{name}#{number}" if len(parts) > 1 else name, diff, preamble, loose=loose)
+        for number, (preamble, diff, loose) in enumerate(parts, 1)
+    ]
+
+
+def recorded_diff(data: bytes, digest: str) -> bytes | None:
+    """The diff with this digest in a patch file, however the release that wrote a manifest cut it out.
+
+    It is a run of lines from one of a mail's first two diffs, which a `---` line parts, to the end of a line.
+    """
+    for mail in _mails(data):
+        for after in (0, mail.find(b"\n---\n") + 1):
+            start = re.compile(rb"(?m)^(?:diff --git |--- .*\n\+\+\+ )").search(mail, after)
+            rest, hashed = mail[start.start() :] + b"\n" if start else b"", hashlib.sha256()
+            for line in re.finditer(rb".*\n", rest):
+                hashed.update(line[0])
+                if hashed.hexdigest() == digest:
+                    return rest[: line.end()]
+    return None

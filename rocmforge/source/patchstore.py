@@ -1,8 +1,9 @@
 """Gets the patches that a recipe lists, and keeps them by content."""
 
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -58,27 +59,37 @@ def series_listing(path: Path) -> Path:
     return path / "series" if path.is_dir() else path
 
 
-def series_name(line: str) -> str:
-    return re.sub(r"(^|\s)#.*", "", line).strip().removesuffix("-p1").rstrip()
+def series_line(line: str) -> tuple[str, int | None]:
+    """The file that a line of a quilt series names, if any, and N of its -pN."""
+    name, *strip = re.split(r"\s+-p ?(\d{1,2})$", re.sub(r"(^|\s)#.*", "", line).strip())
+    return name, int(strip[0]) if strip else None
 
 
-def local_files(entry: PatchEntry) -> list[Path]:
-    """An entry's files on this machine. A folder gives those in its quilt `series` file, or else all in name order."""
+def _series(entry: PatchEntry) -> list[tuple[Path, int | None]]:
     if not entry.keys.series:
-        return [Path(entry.keys.file)] if entry.keys.file else []
+        return [(Path(entry.keys.file), None)] if entry.keys.file else []
     path = Path(entry.keys.series)
     listing = series_listing(path)
     if path.is_dir() and not listing.exists():
         found = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".patch", ".diff", ".mbox"))
         if not found:
             raise InputError(f"{path} holds no .patch or .diff file", "check the path", entry.where)
-        return found
+        return [(file, None) for file in found]
     text = files.text(files.read_limited(listing, 1 << 20, entry.where))
-    names = [series_name(line) for line in text.splitlines()]
-    for number, name in enumerate(names, 1):
-        if re.search(r"\s-(p\d+|R)\b", name):
-            raise InputError("only -p1 patches are supported", "run `quilt refresh -p1`", f"{listing}:{number}")
-    return [listing.parent / name for name in names if name]
+    if not text.strip():
+        raise InputError(f"{listing} is empty", "list the patch files in it, one on each line", entry.where)
+    lines = [series_line(line) for line in text.splitlines()]
+    for number, (name, _) in enumerate(lines, 1):
+        if re.search(r"\s-R\b", name):
+            raise InputError("a reversed patch is not supported", "run `quilt refresh`", f"{listing}:{number}")
+        if "\0" in name or name.startswith(("diff --git ", "--- ")):
+            raise InputError(f"{listing} is not a list of patch files", "name a patch with `file:`", entry.where)
+    return [(listing.parent / name, strip) for name, strip in lines if name]
+
+
+def local_files(entry: PatchEntry) -> list[Path]:
+    """An entry's files on this machine. A folder gives those in its quilt `series` file, or else all in name order."""
+    return [path for path, _ in _series(entry)]
 
 
 def from_url(store: GitStore, url: str, pin: str | None) -> File:
@@ -166,14 +177,10 @@ def branch_base(store: GitStore, recipe: Recipe, repo: str, head: str, where: st
     raise InputError(f"{abbrev(head)} has no commits of its own on top of upstream", "drop it, or give `base:`", where)
 
 
-def _files(store: GitStore, recipe: Recipe, entry: PatchEntry) -> Iterable[File]:
+def _published_files(store: GitStore, recipe: Recipe, entry: PatchEntry) -> Iterable[File]:
     keys, where = entry.keys, entry.where
     repo = keys.repo or recipe.repo
-    if keys.file or keys.series:
-        for path in local_files(entry):
-            data = files.read_limited(path, patchfile.MAX_BYTES, where)
-            yield path.name, _check(path.name, data, keys.sha256, where), None
-    elif keys.url:
+    if keys.url:
         yield from_url(store, keys.url, keys.sha256)
     elif keys.paths and keys.commit:
         pins = keys.paths if isinstance(keys.paths, dict) else {}
@@ -194,30 +201,72 @@ def changes_in(file: File, where: str | None = None, entry: int | None = None) -
     name, data, origin = file
     copied = None if origin else patchfile.ORIGIN_HEADER.search(data[:1024])
     sha256 = copied[1].decode() if copied else files.sha256(data)
-    return [
-        Change(part, diff, words, sha256, origin, entry) for part, words, diff in patchfile.parse(name, data, where)
+    return [replace(change, sha256=sha256, origin=origin, entry=entry) for change in patchfile.parse(name, data, where)]
+
+
+def recorded_change(file: File, digest: str) -> Change | None:
+    """The patch in a file that a manifest means by this digest."""
+    name, data, origin = file
+    with suppress(InputError):
+        for change in changes_in(file):
+            if change.digest == digest:
+                return replace(change, loose=False)
+    diff = patchfile.recorded_diff(data, digest)
+    return None if diff is None else Change(name, diff, sha256=files.sha256(data), origin=origin)
+
+
+def changes_of(store: GitStore, recipe: Recipe, index: int) -> list[Change]:
+    """The patches of one of a recipe's entries."""
+    entry = recipe.entries[index]
+    if not (entry.keys.file or entry.keys.series):
+        found = _published_files(store, recipe, entry)
+        return [change for file in found for change in changes_in(file, entry.where, index)]
+    changes = []
+    for path, strip in _series(entry):
+        data = _check(
+            path.name, files.read_limited(path, patchfile.MAX_BYTES, entry.where), entry.keys.sha256, entry.where
+        )
+        for change in changes_in((path.name, data, None), entry.where, index):
+            changes.append(replace(change, path=str(path), strip=strip, loose=change.loose or strip not in (None, 1)))
+    return changes
+
+
+def named(recipe: Recipe, changes: Sequence[Change], name: str) -> list[Change]:
+    """The patches that a name means: a file's path or name, with or without its suffix, its leading number, or prN."""
+
+    def file_of(change: Change) -> str:
+        return re.sub(r"#\d+$", "", change.name)
+
+    def has_path(change: Change) -> bool:
+        path = Path(change.path or (change.origin and change.origin.path) or "/")
+        return path.resolve() == Path(name).resolve() or str(path).endswith(f"/{name}")
+
+    if re.fullmatch(r"pr\d+", name):
+        pulled = [change for change in changes if f"pr{recipe.entries[change.entry or 0].keys.pr}" == name]
+        if pulled:
+            return pulled
+    tests: list[Callable[[Change], bool]] = [
+        lambda change: name in (change.name, file_of(change)),
+        lambda change: "/" in name and has_path(change),
+        lambda change: PurePosixPath(name).name == file_of(change) and not change.path,  # a download, by its URL
+        lambda change: name == Path(file_of(change)).stem,
+        lambda change: name.isdecimal() and change.name.startswith(f"{name}-"),
     ]
-
-
-def _called(change: Change, name: str) -> bool:
-    """By its file's name, with or without the suffix, or by its leading number."""
-    file = change.name.partition("#")[0]
-    return os.path.basename(name) in (change.name, file, Path(file).stem, file.partition("-")[0])
+    found = next(filter(None, (list(filter(test, changes)) for test in tests)), [])
+    if not found:
+        known = [*(change.name for change in changes), *(entry.stack for entry in recipe.entries if entry.stack)]
+        raise InputError(f"{recipe.name} has no patch or stack called {name}", suggest(name, known))
+    if len(sources := {(change.path or file_of(change), change.sha256) for change in found}) > 1:
+        listed = ", ".join(sorted(source for source, _ in sources))
+        raise InputError(f"{name} means more than one patch: {listed}", "give its whole name, or its path")
+    return found
 
 
 def gather(store: GitStore, recipe: Recipe) -> list[Change]:
     """The recipe's patches, in order."""
-    changes = [
-        change
-        for index, entry in enumerate(recipe.entries)
-        for file in _files(store, recipe, entry)
-        for change in changes_in(file, entry.where, index)
-    ]
-    for name in recipe.without:
-        if not any(_called(change, name) for change in changes):
-            known = [*(change.name for change in changes), *(entry.stack for entry in recipe.entries if entry.stack)]
-            raise InputError(f"{recipe.name} has no patch or stack called {name}", suggest(name, known))
-    return [change for change in changes if not any(_called(change, name) for name in recipe.without)]
+    changes = [change for index in range(len(recipe.entries)) for change in changes_of(store, recipe, index)]
+    left_out = [change for name in recipe.without for change in named(recipe, changes, name)]
+    return [change for change in changes if change not in left_out]
 
 
 def check_local(store: GitStore, recipe: Recipe) -> None:
@@ -226,12 +275,22 @@ def check_local(store: GitStore, recipe: Recipe) -> None:
     gather(store, msgspec.structs.replace(recipe, entries=local))
 
 
+def anonymous_name(change: Change) -> str:
+    """A name for a private commit that tells its number and its first file, and nothing of its message."""
+    number = re.match(r"(?:pr\d+-)?\d*", change.name)
+    path = re.match(rb"diff --git .*/(.*)", change.diff)
+    slug = file_name(path[1].decode(errors="replace") if path else "", 0).removeprefix("0000")
+    return f"{number[0] if number else ''}{slug}"
+
+
 def to_plan(change: Change) -> Patch:
-    """A patch that a stranger could not fetch travels in the plan, without its author's name."""
-    place = change.origin and (change.origin.url or change.origin.repo)
-    if place and not is_local(place) and public_url(place) == place:
-        return Patch(change.name, change.digest, change.sha256, change.origin)
+    """A patch as a manifest records it. One that a stranger could not fetch travels there, as its diff alone."""
+    origin = change.origin
+    place = origin and (origin.url or origin.repo)
+    if place and not is_local(place) and public_url(place) == place and not change.fitted:
+        return Patch(change.name, change.digest, change.sha256, origin)
+    name = anonymous_name(change) if origin and origin.base else change.name
     try:
-        return Patch(change.name, change.digest, change.sha256, diff=change.diff.decode())
+        return Patch(name, change.digest, change.sha256, diff=change.diff.decode())
     except UnicodeDecodeError:
-        return Patch(change.name, change.digest, change.sha256, diff_base64=change.diff)
+        return Patch(name, change.digest, change.sha256, diff_base64=change.diff)

@@ -10,10 +10,10 @@ from rocmforge import process
 from rocmforge.errors import InputError, TreeError, WorkError
 from rocmforge.plan import Mirror, is_local
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import patchstore
+from rocmforge.source import fit, patchstore
 from rocmforge.source.git import NEUTRAL_DATE, Git
 from rocmforge.source.gitstore import GitStore
-from rocmforge.source.patchfile import Change, Message
+from rocmforge.source.patchfile import NO_BREAK_FIX, Change, Message
 from rocmforge.wording import abbrev
 
 
@@ -28,6 +28,13 @@ class Patched:
     @property
     def tree(self) -> str:
         return self.trees[-1]
+
+
+def _refusal(change: Change, commit: str, cause: str, fix: str | None = None) -> TreeError:
+    if "\u00a0".encode() in change.diff:
+        fix = NO_BREAK_FIX
+    fix = fix or "pin the commit that it was written for, and move it with `rocmforge rebase`"
+    return TreeError(f"{change.name} does not apply to {abbrev(commit)}\n{cause}", fix)
 
 
 def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]:
@@ -45,16 +52,16 @@ def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]
                 if not git.run(*apply, "--reverse", "--check", input=change.diff, env=env, check=False).returncode:
                     fix = f"drop it from the recipe, or pass --without {change.name}"
                     raise TreeError(f"{change.name} is already in {abbrev(commit)} or an earlier patch", fix)
-                fix = "pin the commit that it was written for, and move it with `rocmforge rebase`"
-                if "\u00a0".encode() in change.diff:
-                    fix = "it holds no-break spaces, as text copied from a web page does: save the raw file instead"
-                raise TreeError(f"{change.name} does not apply to {abbrev(commit)}\n{said}", fix)
+                raise _refusal(change, commit, said)
             trees.append(git("write-tree", env=env))
     return trees
 
 
 def apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: bool = True) -> Patched:
-    """Apply all patches or none. With `present` off, the hashes are enough and git is not asked twice."""
+    """Apply all diffs or none, as plain `git apply` does: every manifest's tree rests on that.
+
+    With `present` off, the hashes are enough and git is not asked twice.
+    """
     key = (commit, [change.digest for change in changes])
     trees = store.home.caches.get("trees", key, list[str])
     if trees is None or (present and store.git.maybe("cat-file", "-e", trees[-1]) is None):
@@ -62,10 +69,23 @@ def apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: b
     return Patched(commit, changes, trees)
 
 
+def fit_and_apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: bool = True) -> Patched:
+    """Apply patches as they were read from files, of which some may be loose."""
+    exact = list(changes)
+    for index, change in enumerate(changes):
+        if change.loose:
+            before = apply(store, commit, exact[:index]).tree
+            try:
+                exact[index] = fit.fit(store, before, change)
+            except TreeError as error:
+                raise _refusal(change, commit, error.message, error.fix) from error
+    return apply(store, commit, exact, present=present)
+
+
 def prepare(store: GitStore, recipe: Recipe, *, present: bool = True) -> Patched:
     """Fetch a recipe's commit and patches, apply them, and check each `tree` at its point."""
     commit = store.obtain(recipe.commit, recipe.repo, recipe.mirrors, recipe.locations.get("source"))
-    patched = apply(store, commit, patchstore.gather(store, recipe), present=present)
+    patched = fit_and_apply(store, commit, patchstore.gather(store, recipe), present=present)
     for check in recipe.trees:
         actual = patched.trees[sum((change.entry or 0) < check.after for change in patched.changes)]
         if not actual.startswith(check.tree):
