@@ -1,6 +1,5 @@
 """Runs real compilers through the launcher, and demands the plain compiler's bytes every time."""
 
-import json
 import os
 import random
 import shutil
@@ -12,7 +11,7 @@ from helpers import write
 
 from rocmforge import process
 from rocmforge.builder import elf
-from rocmforge.cache import command, inputs, ir, preamble, server
+from rocmforge.cache import command, inputs, ir, server
 from rocmforge.cache.inputs import PathMap
 from rocmforge.cache.storage import LocalStorage
 from rocmforge.toolchain import catalog, identity
@@ -55,12 +54,7 @@ class Bench:
         hip = "#include <hip/hip_runtime.h>\n" * (language == "hip")
         self.write("source/common.h", COMMON.replace("\n", f"\n{hip}", 1))
         self.write("source/second/value.h", "#define VALUE 2\n")
-        siblings = [self.source, self.source.replace("a.", "b.")]
-        for name in siblings:
-            self.write(name, SOURCES[language])
-        self.write(
-            "compile_commands.json", json.dumps([{"file": f"{folder}/{n}", "command": "same"} for n in siblings])
-        )
+        self.write(self.source, SOURCES[language])
 
     def write(self, name, content):
         write(self.work / name, content)
@@ -126,7 +120,6 @@ def test_each_input_is_noticed(bench, language, toolchain):
 def test_gpu_code_is_kept_for_each_target_and_option(bench, debian):
     bench = bench("hip")
     bench.compile()
-    assert "headers" in bench.launcher.figures()["seconds"]
     bench.edit("source/common.h", "static inline const", "void unused(); static inline const")
     assert bench.compile() == "same_code"
     assert bench.compile("--offload-arch=gfx1100") == "compiled"
@@ -201,15 +194,6 @@ def test_host_code_is_compiled_once_for_all_targets_and_sizes(bench):
         assert "HIP host back end" not in bench.launcher.figures()["seconds"]
 
 
-def test_a_header_that_defines_functions_out_of_order(bench):
-    bench = bench("c++")
-    names = ("zeta", "mu", "alpha")  # from a precompiled header, clang emits these in the order of their names
-    declared = "".join(f"__attribute__((weak)) int {name}(int);\n" for name in names)
-    defined = "".join(f"int {name}(int x) {{ return x + {len(name)}; }}\n" for name in names)
-    bench.write("source/common.h", f'{COMMON}extern "C" {{\n{declared}{defined}}}\n')
-    assert bench.compile() == "compiled"
-
-
 def test_warnings_and_errors_come_back(bench):
     bench = bench("c++")
     bench.edit("source/common.h", "static inline const", '#warning "in the header"\nstatic inline const')
@@ -231,7 +215,7 @@ def test_hidden_inputs_run_plainly_and_the_summary_says_so(bench):
         assert bench.compile() == "plain"
 
 
-def test_the_cache_stays_off_if_it_fails_its_proof(bench, debian):
+def test_the_cache_stays_off_if_it_fails_its_self_test(bench, debian):
     bench = bench("c++")
     # Only a whole compile goes through this wrapper, and it adds a byte.
     script = (
@@ -240,7 +224,7 @@ def test_the_cache_stays_off_if_it_fails_its_proof(bench, debian):
     write(bench.work / "clang++", script).chmod(0o755)
     bench.box = Sandbox(type(debian)("odd", "debian", "", "/build/clang++", root=debian.root), bench.work)
     assert bench.compile() == "plain"
-    assert "failed its proof" in bench.launcher.summary()
+    assert "failed its self-test" in bench.launcher.summary()
     assert LocalStorage(bench.home).usage().entries == 0
 
 
@@ -288,22 +272,6 @@ def test_a_changed_compiler_is_another_toolchain(home, tmp_path):
 def test_options_with_hidden_inputs_or_outputs_are_not_understood(flags):
     with pytest.raises(command.NotUnderstoodError):
         command.parse(["/bin/clang++", *flags.split(), "-o", "a.o", "-c", "a.cpp"])
-
-
-@pytest.mark.parametrize(
-    ("text", "leading", "once"),
-    [
-        ('// a\n#pragma once\n/* #include "no" */\n#include "a.h" // x\n#include <b>\nint x;\n#include "c"', 2, True),
-        ('#define A\n#include "a.h"\n', 0, False),
-        ('// goes on \\\n#include "a.h"\nint x;', 0, False),
-        ("#ifndef G\n#define G\n#if X\n#else\n#endif\n#endif // G\n", 0, True),
-        ("#ifndef G\n#define G\n#endif\nint x;\n#if X\n#endif\n", 0, False),
-        ("#ifndef G\n#define G\n#else\nint x;\n#endif\n", 0, False),
-    ],
-)
-def test_only_what_a_file_reads_first_is_precompiled(text, leading, once):
-    scanned = preamble.scan(text)
-    assert (len(scanned.leading), scanned.once) == (leading, once)
 
 
 def test_depfiles_round_trip(tmp_path):

@@ -10,11 +10,14 @@ import sys
 
 
 def send(link: "_socket.socket", *fields: bytes) -> None:
+    """Send one message."""
     data = b"\0".join(fields)
     link.sendall(len(data).to_bytes(4, "little") + data)
 
 
 def receive(link: "_socket.socket") -> bytes:
+    """Wait for one message."""
+
     def exactly(size: int) -> bytes:
         data = b""
         while len(data) < size:
@@ -39,6 +42,7 @@ def _capture(argv: "list[bytes]") -> "tuple[bytes, bytes]":
 
 
 def main() -> None:
+    """Hand the command to the server, and follow its orders."""
     argv = [word.encode(sys.getfilesystemencoding(), "surrogateescape") for word in sys.argv[1:]]
     link = _socket.socket(_socket.AF_UNIX)
     folder = posix.open(sys.argv[0].rpartition("/")[0], posix.O_PATH)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 # Options whose only inputs are the files that a depfile lists, and whose only output is the object.
 _KNOWN = re.compile(
     r"""-[DUI].+ | -isystem.+ | -O[0-3sz]? | -O(fast|g) | -std=\S+ | -w | -pthread | -pipe | -pedantic(-errors)?
-    | -W(?![alp],)[\w=+#-]* | -m(?!llvm)[\w.=+-]+ | -g\w*(-\d)? | --driver-mode=g\+\+
+    | -W(?![alp],)[\w=+#-]* | -m(?!llvm)[\w.=+-]+ | -g(?!\w*3)\w*(-\d)? | --driver-mode=g\+\+
     | --(offload-arch|rocm-path|rocm-device-lib-path|hip-path|gcc-install-dir|gcc-toolchain|sysroot|target)=.+
     | --(no-)?offload-(compress|new-driver) | --offload-compression-level=\d+ | --gpu-max-threads-per-block=\d+
     | -f(file|macro|debug)-prefix-map=.+ | -fopenmp(=libg?omp)? | -f(p|PI|pi)[CEce] | -fvisibility[\w=-]*
@@ -31,6 +31,8 @@ class NotUnderstoodError(Exception):
 
 @dataclass(frozen=True)
 class Command:
+    """A command that compiles one file, with known options only."""
+
     compiler: str
     flags: tuple[str, ...]
     source: str
@@ -42,22 +44,33 @@ class Command:
     relative: bool = False
 
     @property
+    def is_clang(self) -> bool:
+        """Whether the compiler is clang, and not GCC or glslc."""
+        return "clang" in os.path.basename(self.compiler)
+
+    @property
+    def is_gcc(self) -> bool:
+        """Whether the compiler is GCC."""
+        return not self.is_clang and self.language != "glsl"
+
+    @property
     def splits(self) -> bool:
         """Whether it can be cut into clang's jobs. If not, it is cached as a whole."""
         debug = any(flag.startswith("-g") and flag != "-g0" for flag in self.flags)
         named = self.language != "hip" or self.cuid is not None
-        return "clang" in os.path.basename(self.compiler) and not debug and named
+        return self.is_clang and not debug and named
 
-    @property
-    def include_folders(self) -> list[str]:
-        return [flag[2:] for flag in self.flags if flag.startswith("-I")]
+    def values(self, *options: str) -> list[str]:
+        """What follows each of these options."""
+        return [flag.removeprefix(option) for flag in self.flags for option in options if flag.startswith(option)]
 
     def argv(self, output: str) -> list[str]:
+        """The command line, with no dependency file."""
         cuid = [f"-cuid={self.cuid}"] if self.cuid else []
         return [self.compiler, *self.flags, *cuid, "-o", output, "-x", self.language, "-c", self.source]
 
     def relative_to(self, folder: str) -> "Command":
-        """With paths from the build folder, if the options already hide that folder from the output."""
+        """The command with paths from the build folder, if the options already hide that folder from the output."""
         maps = [_PREFIX_MAP.sub("", flag) for flag in self.flags if _PREFIX_MAP.match(flag)]
         olds = [item.partition("=")[0] for item in maps if item != f"{folder}/="]
         if f"-ffile-prefix-map={folder}/=" not in self.flags or any(
@@ -69,6 +82,7 @@ class Command:
 
 
 def parse(argv: list[str]) -> Command:
+    """Understand a command line, or raise NotUnderstoodError."""
     name = os.path.basename(argv[0])
     shader = name == "glslc"
     if not shader and not re.fullmatch(r"(amd)?clang(\+\+)?(-\d+)?|g(cc|\+\+)(-\d+)?", name):

@@ -32,7 +32,7 @@ _FRONT_END = {
 }
 # What a toolchain's configuration file may add, and a depfile would not show.
 _HIDDEN = re.compile(
-    r"-include-pch|-load|-f(pass-)?plugin.*|-fprofile.*|-fsanitize.*|-mlink-bitcode-file|-fmodule.*|-flto.*|-debug-info-kind.*"
+    r"-include-pch|-load|-f(pass-)?plugin.*|-fprofile.*|-fsanitize.*|-mlink-bitcode-file|-fmodule.*|-flto.*"
 )
 _PLACE = re.compile(r"-f(\w+-prefix-map|\w+-compilation-dir)=")
 
@@ -44,15 +44,19 @@ def product(index: int) -> str:
 
 @dataclass(frozen=True)
 class Job:
+    """One program that clang's driver would run. `inputs` are the numbers of the jobs whose output it takes."""
+
     argv: tuple[str, ...]
     inputs: tuple[int, ...]
 
     @property
     def compiles(self) -> bool:
+        """Whether this is the compiler itself, and not a linker or a bundler."""
         return self.argv[1] == "-cc1"
 
     @property
     def side(self) -> str:
+        """The kind of code, for the profile."""
         return "GPU" if "-fcuda-is-device" in self.argv else "HIP host" if self.argv[-2] == "hip" else "C++"
 
     @property
@@ -61,7 +65,13 @@ class Job:
         embedded = self.values("-fcuda-include-gpubinary")
         return "-emit-obj" in self.argv and len(embedded) == 1 and embedded == list(map(product, self.inputs))
 
+    @property
+    def has_debug_info(self) -> bool:
+        """Whether the output records paths and lines. A toolchain's configuration file can ask for that."""
+        return any(word.startswith("-debug-info-kind") for word in self.argv)
+
     def values(self, *options: str) -> list[str]:
+        """The word after each of these options."""
         return [value for option, value in pairwise(self.argv) if option in options]
 
     def bound(self, command: Command) -> "Job":
@@ -77,17 +87,16 @@ class Job:
         return _unoptimised(self.argv, "-emit-llvm-bc")
 
     def printer(self) -> list[str]:
-        """Takes that IR's file as one more argument, and writes it as text."""
+        """Writes that IR as text. It takes the IR's file as one more argument."""
         return _unoptimised(self.back_end(), "-emit-llvm")
 
     def back_end(self) -> list[str]:
-        """Takes that IR's file as one more argument."""
+        """Makes the job's output from that IR. It takes the IR's file as one more argument."""
         return [*self._without(_FRONT_END)[:-2], "ir"]
 
-    def for_header(self, action: str) -> list[str]:
-        """Takes a header as one more argument. Nothing in it is particular to one source file."""
-        argv = self._without({"-main-file-name", "-fcuda-include-gpubinary", "-mlink-builtin-bitcode"})
-        return [action if word in _ACTIONS else word for word in argv[:-1] if not word.startswith("-cuid=")]
+    def alone(self) -> list[str]:
+        """Writes the IR as text, without what the job takes from earlier ones."""
+        return _unoptimised(self._without({"-fcuda-include-gpubinary"}), "-emit-llvm")
 
     def _without(self, options: set[str]) -> list[str]:
         kept, words = [], iter(self.argv)
@@ -105,7 +114,7 @@ def _unoptimised(argv: Sequence[str], action: str) -> list[str]:
 
 
 def portable(argv: Sequence[str], folder: str) -> list[str]:
-    """For a key: without the build folder where it cannot reach the output."""
+    """The command for a key, without the build folder where it cannot reach the output."""
     return [word.replace(folder, "") if word.startswith("-f") and _PLACE.match(word) else word for word in argv]
 
 
@@ -116,6 +125,7 @@ def _lines(listing: str) -> Iterator[list[str]]:
 
 
 def parse(listing: str, command: Command) -> list[Job]:
+    """The jobs in the output of `-###`, with placeholders for their temporary files."""
     jobs: list[Job] = []
     outputs: list[str] = []
     for argv in _lines(listing):

@@ -11,218 +11,232 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 
 import msgspec
 
 from rocmforge import files
-from rocmforge.cache import driver, headers, inputs, ir, splice
+from rocmforge.cache import assembler, driver, inputs, ir, splice
 from rocmforge.cache.command import Command, NotUnderstoodError
-from rocmforge.cache.context import CompileContext, Invocation, Storage, depfile_options
+from rocmforge.cache.context import CompileContext, Invocation
 from rocmforge.cache.driver import Job
-from rocmforge.cache.inputs import InputState, PathMap
-from rocmforge.cache.preamble import HeaderChoice, Preambles
+from rocmforge.cache.inputs import PathMap, Preprocessor
+from rocmforge.cache.storage import Storage
 
 Claim = Callable[[str], AbstractContextManager[object]]  # a lock on a job, among all who share a cache
 
 _DEP_LISTS = 4  # kept for one command
 _CLOCK_TICK_NS = 10_000_000  # by which a file's time stamp can lag the clock
 _SYSTEM_SEARCH = ("/usr/local/include", "/usr/include", "/usr/include/x86_64-linux-gnu")
+_ASSEMBLER_READS = "assembly that may read a file"
 
 
 class CachedOutput(msgspec.Struct, array_like=True):
+    """The file that a job wrote, and what the job printed."""
+
     data: bytes
     sha256: str
     said: bytes
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    """A job's output, with what it takes to find it again from the files that the job read."""
+
+    output: CachedOutput
+    key: str  # of the output
+    reads: list[str]
+    said: bytes = b""  # by the front end
 
 
 _STAND_IN = CachedOutput(splice.STAND_IN, files.sha256(splice.STAND_IN), b"")
 
 
 class Engine(CompileContext):
+    """Answers commands from the storage, and runs the compiler for what is not in it."""
+
     def __init__(self, path_map: PathMap, storage: Storage, claim: Claim | None = None) -> None:
         super().__init__(path_map, storage)
         self.claim = claim
-        self.preambles = Preambles(path_map)
 
     def _take(self, path: str, said: bytes) -> CachedOutput:
         data = self.host(path).read_bytes()
         return CachedOutput(data, files.sha256(data), said)
 
-    def _recall(self, invocation: Invocation, key: str, search: list[str]) -> CachedOutput | None:
-        """Level 1: the output, if all that the job read last time is unchanged."""
+    def _recall(self, invocation: Invocation, key: str, preprocessor: Preprocessor) -> CachedOutput | None:
+        """The output, if all that the job read last time is unchanged."""
         for reads in self.storage.get(key, list[list[str]]) or ():
-            state = self.inputs.state(reads, search)
+            state = self.inputs.state(reads, preprocessor)
             link = state and self.storage.get(self.key(key, state.digest), tuple[str, bytes])
-            if link and (made := self.storage.get(link[0], CachedOutput)):
-                invocation.said += [link[1], made.said]
+            if link and (output := self.storage.get(link[0], CachedOutput)):
+                invocation.said += [link[1], output.said]
                 invocation.reads |= dict.fromkeys(reads)
-                return made
+                return output
         return None
 
-    def _unless_known(
-        self, invocation: Invocation, key: str, search: list[str], work: Callable[[], CachedOutput]
+    def _record(
+        self, invocation: Invocation, key: str, preprocessor: Preprocessor, work: Callable[[], _Compiled]
     ) -> CachedOutput:
-        """If another machine is at the same job, its result will be in the shared cache when the claim is ours."""
-        if made := self._recall(invocation, key, search):
-            return made
+        """Do the work, and link its output to the state of the files that it read."""
+        began = time.time_ns()
+        compiled = work()
+        state = self.inputs.state(compiled.reads, preprocessor)
+        if state is None or state.precompiled:
+            raise NotUnderstoodError("a precompiled header" if state else "a dependency list")
+        invocation.said += [compiled.said, compiled.output.said]
+        invocation.reads |= dict.fromkeys(compiled.reads)
+        if state.complete and state.changed <= began - _CLOCK_TICK_NS:  # else it may not be what the compiler saw
+            known = self.storage.get(key, list[list[str]]) or []
+            if compiled.reads not in known:
+                self.storage.put(key, [compiled.reads, *known][:_DEP_LISTS])
+            self.storage.put(self.key(key, state.digest), (compiled.key, compiled.said))
+        return compiled.output
+
+    def _unless_unchanged(
+        self, invocation: Invocation, key: str, preprocessor: Preprocessor, work: Callable[[], _Compiled]
+    ) -> CachedOutput:
+        """Level 1. If another machine is at the same job, its result is in the shared cache when the claim is ours."""
+        if output := self._recall(invocation, key, preprocessor):
+            return output
         if self.claim is None:
-            return work()
+            return self._record(invocation, key, preprocessor, work)
         with self.claim(key):
-            return self._recall(invocation, key, search) or work()
-
-    def _state(self, invocation: Invocation, reads: list[str], search: list[str]) -> InputState:
-        state = self.inputs.state(reads, search)
-        if state is None or state.opaque:
-            raise NotUnderstoodError("a file that the assembler reads" if state else "a dependency list")
-        invocation.reads |= dict.fromkeys(reads)
-        return state
-
-    def _record(self, key: str, reads: list[str], state: InputState, began: int, result: str, said: bytes) -> None:
-        if state.blind or state.changed > began - _CLOCK_TICK_NS:  # it may not be what the compiler saw
-            return
-        known = self.storage.get(key, list[list[str]]) or []
-        if reads not in known:
-            self.storage.put(key, [reads, *known][:_DEP_LISTS])
-        self.storage.put(self.key(key, state.digest), (result, said))
+            return self._recall(invocation, key, preprocessor) or self._record(invocation, key, preprocessor, work)
 
     def _pure(
-        self, invocation: Invocation, phase: str, key: str, argv: Callable[[], list[str]], output: str
+        self, invocation: Invocation, phase: str, key: str, argv: Callable[[], list[str]], path: str
     ) -> CachedOutput:
-        """A job whose inputs are all in its key."""
-        made = self.storage.get(key, CachedOutput)
-        if made is None:
-            made = self._take(output, invocation.run(phase, argv(), output))
+        """The output of a job whose inputs are all in its key."""
+        output = self.storage.get(key, CachedOutput)
+        if output is None:
+            output = self._take(path, invocation.run(phase, argv(), path))
             invocation.compiled = True
-            self.storage.put(key, made)
-        invocation.said.append(made.said)
-        return made
+            self.storage.put(key, output)
+        return output
 
-    def _code(self, invocation: Invocation, job: Job, bitcode: str) -> str:
-        """A hash of all that the back end takes from the IR."""
-        data = self.host(bitcode).read_bytes()
-        if ir.may_hold_places(data):
-            invocation.run(f"{job.side} front end", [*job.printer(), bitcode], f"{bitcode}.ll")
-            data = ir.without_places(self.host(f"{bitcode}.ll").read_bytes())
-        return files.sha256(data)
-
-    def _compile(
-        self,
-        invocation: Invocation,
-        job: Job,
-        keyed: Job,
-        place: Callable[[Sequence[str]], list[str]],
-        choice: Callable[[], HeaderChoice | None],
-        output: str,
-    ) -> CachedOutput:
-        path_map = self.path_map
-        here = path_map.shorten("", invocation.cwd)
-        search = [here, *(path_map.shorten(folder, invocation.cwd) for folder in job.values(*driver.SEARCH_OPTIONS))]
-        key = self.key("job", here, driver.portable(keyed.argv, path_map.folder))
-        return self._unless_known(
-            invocation, key, search, partial(self._by_ir, invocation, job, key, search, place, choice, output)
-        )
-
-    def _by_ir(
-        self,
-        invocation: Invocation,
-        job: Job,
-        key: str,
-        search: list[str],
-        place: Callable[[Sequence[str]], list[str]],
-        choice: Callable[[], HeaderChoice | None],
-        output: str,
-    ) -> CachedOutput:
-        """Level 2."""
-        path_map, began = self.path_map, time.time_ns()
-        chosen = choice()
-        header = chosen and headers.precompiled(self, invocation, job, chosen, search)
-        bitcode, depfile = f"{output}.bc", f"{output}.d"
-        argv = [*place(job.front_end()), *depfile_options(depfile), *(["-include-pch", header.path] if header else [])]
-        said = (header.said if header else b"") + invocation.run(f"{job.side} front end", argv, bitcode)
+    def _front_end(self, invocation: Invocation, job: Job, argv: list[str], path: str) -> tuple[bytes, list[str]]:
+        """Run a form of the job, and return what it printed and the files that it read."""
+        options = [*self.no_clock, "-dependency-file", f"{path}.d", "-MT", "out", "-sys-header-deps"]
+        said = invocation.run(f"{job.side} front end", [*argv, *options], path)
         invocation.parsed = True
-        invocation.said.append(said)
-        libraries = [path_map.shorten(path, invocation.cwd) for path in job.values("-mlink-builtin-bitcode")]
-        reads = list(dict.fromkeys([*(header.reads if header else ()), *self.reads(invocation, depfile), *libraries]))
-        state = self._state(invocation, reads, search)
+        libraries = [self.path_map.shorten(name, invocation.cwd) for name in job.values("-mlink-builtin-bitcode")]
+        return said, list(dict.fromkeys([*self.reads(invocation, f"{path}.d"), *libraries]))
 
-        back_end = job.back_end()
-        result = self.key("ir", driver.portable(back_end, path_map.folder), self._code(invocation, job, bitcode))
-        made = self._pure(invocation, f"{job.side} back end", result, lambda: [*back_end, bitcode], output)
-        self._record(key, reads, state, began, result, said)
-        return made
+    def _by_ir(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> _Compiled:
+        """Level 2."""
+        bitcode = f"{path}.bc"
+        said, reads = self._front_end(invocation, job, self._placed(invocation, job.front_end(), given), bitcode)
 
-    def jobs(self, invocation: Invocation, command: Command) -> list[Job]:
-        """Clang is asked once for each set of options."""
+        @cache
+        def text() -> bytes:
+            invocation.run("reading IR", [*job.printer(), bitcode], f"{path}.ll")
+            return self.host(f"{path}.ll").read_bytes()
+
+        def back_end() -> list[str]:
+            if assembler.may_read_files(text()):  # so no entry is ever made for such IR
+                raise NotUnderstoodError(_ASSEMBLER_READS)
+            text.cache_clear()
+            return [*job.back_end(), bitcode]
+
+        code = self.host(bitcode).read_bytes()
+        digest = files.sha256(ir.without_places(text()) if ir.may_hold_places(code) else code)
+        del code
+        key = self.key("ir", driver.portable(job.back_end(), self.path_map.folder), digest)
+        return _Compiled(self._pure(invocation, f"{job.side} back end", key, back_end, path), key, reads, said)
+
+    def _placed(self, invocation: Invocation, argv: Sequence[str], given: dict[int, CachedOutput]) -> list[str]:
+        """The command, with the outputs of earlier jobs written out for it."""
+        for index, output in given.items():
+            self.host(f"{invocation.scratch}{index}").write_bytes(output.data)
+        return _fill(argv, {index: f"{invocation.scratch}{index}" for index in given})
+
+    def _jobs(self, invocation: Invocation, command: Command) -> tuple[list[Job], bytes]:
+        """Clang's jobs and its driver's warnings. It is asked once for each set of options."""
 
         def ask() -> tuple[list[Job], bytes]:
             listing = invocation.run("other", [*command.argv(command.output), "-###"])
             warnings = b"".join(re.findall(rb"(?m)^\S+: warning: .*\n", listing))
             return driver.parse(os.fsdecode(listing), command), warnings
 
-        jobs, warnings = self.once(
-            (invocation.cwd, command.compiler, command.flags, command.language, bool(command.cuid)), ask
-        )
-        invocation.said.append(warnings)
-        return [job.bound(command) for job in jobs]
+        shape = (invocation.cwd, command.compiler, command.flags, command.language, bool(command.cuid))
+        jobs, warnings = self.once(shape, ask)
+        return [job.bound(command) for job in jobs], warnings
 
-    def split(self, invocation: Invocation, command: Command, choice: Callable[[], HeaderChoice | None]) -> bytes:
+    def _job(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> CachedOutput:
+        # A key names an input by its content, not by its place in the plan.
+        keyed = _fill(job.argv, {index: output.sha256 for index, output in given.items()})
+        if not job.compiles:
+            argv = partial(self._placed, invocation, job.argv, given)
+            output = self._pure(invocation, "other", self.key("tool", keyed), argv, path)
+            invocation.said.append(output.said)
+            return output
+        if job.has_debug_info:
+            raise NotUnderstoodError("debug info in this compiler's plan")
+        folders = [self.path_map.shorten(name, invocation.cwd) for name in ("", *job.values(*driver.SEARCH_OPTIONS))]
+        key = self.key("job", folders[0], driver.portable(keyed, self.path_map.folder))
+        preprocessor = Preprocessor(tuple(folders), tuple(job.values("-D")))
+        return self._unless_unchanged(invocation, key, preprocessor, partial(self._by_ir, invocation, job, given, path))
+
+    def split(self, invocation: Invocation, command: Command) -> bytes:
         """The object, from clang's jobs one by one."""
+        jobs, warnings = self._jobs(invocation, command)
+        invocation.said.append(warnings)
         products: list[CachedOutput] = []
-        for number, job in enumerate(self.jobs(invocation, command)):
+        for number, job in enumerate(jobs):
             given = {index: _STAND_IN if job.embeds else products[index] for index in job.inputs}
-            # A key names an input by its content, not by its place in the plan.
-            keyed = replace(job, argv=tuple(_fill(job.argv, {index: made.sha256 for index, made in given.items()})))
-
-            def place(argv: Sequence[str], given: dict[int, CachedOutput] = given) -> list[str]:
-                """The command, with its inputs written out."""
-                for index, made in given.items():
-                    self.host(f"{invocation.scratch}{index}").write_bytes(made.data)
-                return _fill(argv, {index: f"{invocation.scratch}{index}" for index in given})
-
-            output = f"{invocation.scratch}{number}"
-            if job.compiles:
-                products.append(self._compile(invocation, job, keyed, place, choice, output))
-            else:
-                products.append(
-                    self._pure(invocation, "other", self.key("tool", keyed.argv), partial(place, job.argv), output)
-                )
+            products.append(self._job(invocation, job, given, f"{invocation.scratch}{number}"))
         return splice.embed(products[-1].data, products[job.inputs[0]].data) if job.embeds else products[-1].data
+
+    def _clang_reads(self, invocation: Invocation, command: Command) -> list[str]:
+        """What all of clang's jobs read. The command's own dependency file covers only the last of them."""
+        reads, path = [], f"{invocation.scratch}ll"
+        for job in self._jobs(invocation, command)[0]:
+            if job.compiles:
+                reads += self._front_end(invocation, job, job.alone(), path)[1]
+                if assembler.may_read_files(self.host(path).read_bytes()):
+                    raise NotUnderstoodError(_ASSEMBLER_READS)
+        return list(dict.fromkeys(reads))
+
+    def _compile_whole(self, invocation: Invocation, command: Command, argv: list[str]) -> _Compiled:
+        depfile = os.path.join(invocation.cwd, command.depfile or f"{invocation.scratch}d")
+        options = [] if command.depfile else ["-MD", "-MF", depfile]
+        assembled = f"{invocation.scratch}as"
+        if command.is_gcc:
+            options += [*self.no_clock, "-Xassembler", f"--MD={assembled}"]
+        reads = self._clang_reads(invocation, command) if command.is_clang else []
+        said = invocation.run("whole", [*argv, *options])
+        invocation.compiled = True
+        reads = reads or self.reads(invocation, depfile)
+        # The assembler also lists its own input, which is gone by now, and the source's bare name.
+        if command.is_gcc and any(
+            path != reads[0] and self.host(path).exists() for path in self.reads(invocation, assembled)
+        ):
+            raise NotUnderstoodError(_ASSEMBLER_READS)
+        output = self._take(os.path.join(invocation.cwd, command.output), said)
+        self.storage.put(key := self.key("output", output.sha256, files.sha256(said)), output)
+        return _Compiled(output, key, reads)
 
     def whole(self, invocation: Invocation, command: Command, argv: list[str]) -> bytes:
         """The output of a command that is not cut: level 1 only."""
         if any(flag.endswith("=native") for flag in command.flags):
             raise NotUnderstoodError("the option -march=native")
-        given = [re.sub("^(-I|-isystem)", "", flag) for flag in command.flags if flag.startswith(("-I", "-isystem"))]
-        search = [self.path_map.shorten(folder, invocation.cwd) for folder in (*given, *_SYSTEM_SEARCH)]
-        key = self.key("whole", invocation.cwd, argv)
-
-        def compile() -> CachedOutput:
-            began = time.time_ns()
-            depfile = command.depfile or f"{invocation.scratch}d"
-            said = invocation.run("whole", argv if command.depfile else [*argv, "-MD", "-MF", depfile])
-            invocation.compiled = True
-            invocation.said.append(said)
-            made = self._take(os.path.join(invocation.cwd, command.output), said)
-            reads = self.reads(invocation, os.path.join(invocation.cwd, depfile))
-            state = self._state(invocation, reads, search)
-            self.storage.put(result := self.key("output", made.sha256, files.sha256(said)), made)
-            self._record(key, reads, state, began, result, b"")
-            return made
-
-        return self._unless_known(invocation, key, search, compile).data
+        folders = (*command.values("-I", "-isystem"), *_SYSTEM_SEARCH)
+        preprocessor = Preprocessor(
+            tuple(self.path_map.shorten(folder, invocation.cwd) for folder in folders),
+            tuple(command.values("-D")),
+            command.is_gcc,
+        )
+        work = partial(self._compile_whole, invocation, command, argv)
+        return self._unless_unchanged(invocation, self.key("whole", invocation.cwd, argv), preprocessor, work).data
 
     def deliver(self, invocation: Invocation, command: Command, data: bytes) -> None:
+        """Write the command's output and its dependency file."""
         self.host(os.path.join(invocation.cwd, command.output)).write_bytes(data)
         if command.depfile:
-            reads = (
-                path if path[0] == "/" else f"{self.path_map.folder}/{path}"
-                for path in invocation.reads
-                if not self.path_map.is_fixed(path)
-            )
+            loose = (path for path in invocation.reads if not self.path_map.is_fixed(path))
             self.host(os.path.join(invocation.cwd, command.depfile)).write_bytes(
-                inputs.depfile(command.target or command.output, reads)
+                inputs.depfile(command.target or command.output, (os.path.join(self.path_map.folder, p) for p in loose))
             )
 
 

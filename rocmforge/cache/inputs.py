@@ -3,25 +3,26 @@
 import hashlib
 import os
 import re
+import stat
 import time
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rocmforge import files
+from rocmforge.cache import directives
+from rocmforge.cache.directives import Lookups
 
 # A file or folder this young may change again without a new time stamp, so it is read every time.
 _RACY_NS = 2_000_000_000
-_PROBE = re.compile(rb'__has_(?:include|include_next|embed)\s*\(\s*(?:[<"]([^>"\n]+)|(\w))')
-_INCLUDE = re.compile(rb'include(?:_next)?\s*[<"]([^>"\n]+)')
-_OPAQUE = re.compile(rb'\.(?:incbin|include)\s+\\+"')
 _PIECE = 1 << 22
-_OVERLAP = 1 << 12
+_MAX_DEPTH = 12  # of folders, since links can form a loop
 
 
 @dataclass(frozen=True)
 class PathMap:
-    """Where a build runs. Paths in commands are as the compiler sees them."""
+    """Translates paths as the compiler sees them into paths of the host."""
 
     work: Path
     folder: str  # `work`, as the compiler sees it
@@ -29,39 +30,50 @@ class PathMap:
     toolchain: str  # the toolchain's digest
 
     def on_host(self, path: str) -> str:
+        """The path by which rocmforge itself can open the file."""
         if path.startswith(self.folder) and path[len(self.folder) :][:1] in ("", "/"):
             return f"{self.work}{path[len(self.folder) :]}"
         return f"{self.root or ''}{path}" if path.startswith("/") else f"{self.work}/{path}"
 
     def is_fixed(self, path: str) -> bool:
+        """Whether the toolchain's digest already vouches for the file."""
         return self.root is not None and path.startswith(("/usr/", "/opt/"))
 
     def shorten(self, path: str, cwd: str) -> str:
-        """From the build folder if it is in there; else absolute."""
+        """The path for a key: from the build folder if it is in there, and else absolute."""
         return os.path.join(cwd, path).removeprefix(f"{self.folder}/").removeprefix("./")
 
 
 @dataclass(frozen=True)
+class Preprocessor:
+    """How one job looks for headers."""
+
+    folders: tuple[str, ...]
+    definitions: tuple[str, ...]  # the values of -D
+    is_gcc: bool = False
+
+
+@dataclass(frozen=True)
 class FileInfo:
+    """What the cache keeps in memory about a file's content."""
+
     sha256: str
-    changed: int
-    parts: frozenset[str]  # of its own path, and of each name that it includes or probes for
-    upward: tuple[str, ...]  # such names that are absolute or hold `..`
-    blind: bool  # probes for a name that only the preprocessor knows
-    opaque: bool  # has the assembler read files
-    positional: bool  # asks where it was included from
+    status: os.stat_result
+    lookups: Lookups
 
 
 @dataclass(frozen=True)
 class InputState:
+    """All that decides a job's result, besides its command."""
+
     digest: str
     changed: int  # the newest time stamp
-    blind: bool
-    opaque: bool
-    positional: bool
+    complete: bool  # if not, the job may look for a file that the digest does not cover
+    precompiled: bool  # GCC may take a precompiled header in place of one that it names
 
 
 def read_depfile(path: str) -> list[str]:
+    """The files that a compiler says it read."""
     text = os.fsdecode(Path(path).read_bytes()).replace("\\\n", " ").partition(": ")[2].partition("\n")[0]
     if "\\" not in text and "$" not in text:
         return list(filter(None, text.split(" ")))
@@ -69,105 +81,127 @@ def read_depfile(path: str) -> list[str]:
 
 
 def depfile(target: str, paths: Iterable[str]) -> bytes:
+    """A dependency file for Ninja, as the compiler would write it."""
     names = " ".join(path.replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#") for path in paths)
     return os.fsencode(f"{target.replace(' ', chr(92) + ' ')}: {names}\n")
 
 
-def _scan(path: str, host: str, changed: int) -> FileInfo:
-    """Generated sources reach a hundred megabytes, so a file is read in pieces that overlap."""
+def _scan(host: str) -> tuple[str, Lookups]:
+    """Generated sources reach a hundred megabytes, so only the pieces near a directive are kept."""
     hasher = hashlib.sha256()
-    names: set[str] = set()
-    blind = opaque = positional = False
-    data = b""
+    kept, follows_directive = [], False
     with open(host, "rb") as file:
         while piece := file.read(_PIECE):
             hasher.update(piece)
-            data = data[-_OVERLAP:] + piece
-            probes = _PROBE.findall(re.sub(rb"define\s+__has_\w+", b"", data)) if b"__has_" in data else []
-            found = (*_INCLUDE.findall(data), *(name for name, _ in probes))
-            names |= {os.fsdecode(name) for name in found if b"\0" not in name}
-            blind |= any(macro for _, macro in probes) and not path.startswith("/usr/")
-            opaque |= b".inc" in data and bool(_OPAQUE.search(data))
-            positional |= b"__BASE_FILE__" in data or b"__INCLUDE_LEVEL__" in data
-    parts = frozenset("/".join([path, *names]).split("/"))
-    upward = tuple(name for name in names if name.startswith("/") or ".." in name.split("/"))
-    return FileInfo(hasher.hexdigest(), changed, parts, upward, blind, opaque, positional)
+            has_directive = any(mark in piece for mark in (b"#", b"%", b"?"))
+            if has_directive or follows_directive:
+                kept.append(piece)
+            follows_directive = has_directive
+    return hasher.hexdigest(), directives.scan(b"".join(kept))
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _first_equal(values: Iterable[object]) -> list[int]:
+    """For each value, the place where it first occurs."""
+    first: dict[object, int] = {}
+    return [first.setdefault(value, place) for place, value in enumerate(values)]
 
 
 class Inputs:
+    """Works out input states, and reads each file only once in a build."""
+
     def __init__(self, path_map: PathMap) -> None:
         self.path_map = path_map
-        self._infos: dict[str, tuple[object, FileInfo]] = {}
-        self._listings: dict[str, tuple[int, dict[str, bool]]] = {}
-        self._fixed: dict[tuple[str, ...], tuple[frozenset[str], bool]] = {}
+        self._infos: dict[str, FileInfo] = {}
+        self._listings: dict[str, tuple[int, frozenset[str]]] = {}
+        self._fixed_files: dict[str, Lookups] = {}
+        self._fixed_sets: dict[tuple[str, ...], Lookups] = {}
 
-    def info(self, path: str) -> FileInfo:
+    def _info(self, path: str) -> FileInfo:
         host = self.path_map.on_host(path)
         status = os.stat(host)
-        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        if (known := self._infos.get(path)) and known[0] == stamp:
-            return known[1]
+        if (known := self._infos.get(path)) and _stamp(known.status) == _stamp(status):
+            return known
         settled = time.time_ns() - status.st_ctime_ns > _RACY_NS
-        facts = _scan(path, host, status.st_ctime_ns)
+        sha256, lookups = _scan(host)
+        info = FileInfo(sha256, status, lookups)
         if settled:
-            self._infos[path] = stamp, facts
-        return facts
+            self._infos[path] = info
+        return info
 
-    def _listing(self, folder: str) -> dict[str, bool]:
-        """Each name in a folder, and whether it is a folder too."""
-        host = self.path_map.on_host(folder)
+    def _fixed_lookups(self, paths: tuple[str, ...]) -> Lookups:
+        if paths not in self._fixed_sets:
+            for path in set(paths).difference(self._fixed_files):
+                self._fixed_files[path] = _scan(self.path_map.on_host(path))[1]
+            self._fixed_sets[paths] = directives.merged([self._fixed_files[path] for path in paths])
+        return self._fixed_sets[paths]
+
+    def _status(self, path: str) -> os.stat_result | None:
         try:
-            stamp = os.stat(host).st_ctime_ns
-            if (known := self._listings.get(folder)) and known[0] == stamp:
-                return known[1]
-            settled = time.time_ns() - stamp > _RACY_NS
-            with os.scandir(host) as found:
-                listing = {entry.name: entry.is_dir() for entry in found}
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
+            return os.stat(self.path_map.on_host(path))
+        except OSError:
+            return None
+
+    def _listing(self, folder: str, stamp: int) -> frozenset[str]:
+        if (known := self._listings.get(folder)) and known[0] == stamp:
+            return known[1]
+        settled = time.time_ns() - stamp > _RACY_NS
+        listing = frozenset(os.listdir(self.path_map.on_host(folder)))
         if settled:
             self._listings[folder] = stamp, listing
         return listing
 
-    def _reachable(self, folders: set[str], parts: set[str], upward: set[str]) -> list[str]:
-        """Every file that an #include could find: a new one may shadow a header, or answer a probe."""
-        exists = (os.path.join(folder, name) for folder in folders for name in upward)
-        found = [path for path in exists if os.path.lexists(self.path_map.on_host(path))]
-        pending, seen = [(folder, 0) for folder in folders], set(folders)
+    def _reachable(self, folders: set[str], names: set[str], *, is_gcc: bool) -> dict[str, os.stat_result]:
+        """Every file that one of the names could find: a new one may shadow a header, or answer a probe."""
+        names = names | {f"{name}.gch" for name in names if is_gcc}
+        parts = set("/".join(names).split("/"))
+        upward = [name for name in names if name.startswith("/") or ".." in name]
+        pending = deque((folder, 0) for folder in sorted(folders))
+        pending += [(os.path.join(folder, name), _MAX_DEPTH) for folder in folders for name in upward]
+        found, seen = {}, set()
         while pending:
-            folder, depth = pending.pop()
-            listing = self._listing(folder)
-            for name in parts & listing.keys():
-                path = f"{folder}/{name}" if folder else name
-                if not listing[name]:
-                    found.append(path)
-                elif path not in seen and depth < 12:  # links can form a loop
-                    seen.add(path)
-                    pending.append((path, depth + 1))
-        return sorted(set(found))
+            path, depth = pending.popleft()
+            if path in seen or not (status := self._status(path)):
+                continue
+            seen.add(path)
+            if not stat.S_ISDIR(status.st_mode) or path.endswith(".gch"):
+                found[path] = status
+            elif depth < _MAX_DEPTH:
+                inside = parts & self._listing(path, status.st_ctime_ns)
+                pending += [(os.path.join(path, name), depth + 1) for name in inside]
+        return dict(sorted(found.items()))
 
-    def state(self, paths: Sequence[str], search: Iterable[str]) -> InputState | None:
-        """None if one of the files is gone."""
+    def state(self, reads: Sequence[str], preprocessor: Preprocessor) -> InputState | None:
+        """The state of a job that read these files, or None if one of them is gone."""
         is_fixed = self.path_map.is_fixed
-        fixed = tuple(filter(is_fixed, paths))
-        loose = [path for path in paths if not is_fixed(path)]
+        loose = [path for path in reads if not is_fixed(path)]
+        folders = {*preprocessor.folders, *map(os.path.dirname, loose)}
+        defined = "".join(f"#define {item.replace('=', ' ', 1)}\n" for item in preprocessor.definitions)
         try:
-            if fixed not in self._fixed:
-                known = [(self._infos.get(path) or (0, self.info(path)))[1] for path in fixed]
-                self._fixed[fixed] = (
-                    frozenset().union(*(item.parts for item in known)),
-                    any(item.opaque for item in known),
-                )
-            facts = [self.info(path) for path in loose]
+            infos = [self._info(path) for path in loose]
+            lookups = [self._fixed_lookups(tuple(filter(is_fixed, reads))), directives.scan(os.fsencode(defined))]
+            lookups += [info.lookups for info in infos]
+            reachable = self._reachable(
+                {folder for folder in folders if not is_fixed(f"{folder}/")},
+                set(map(os.path.basename, reads)).union(*(item.names for item in lookups)),
+                is_gcc=preprocessor.is_gcc,
+            )
+            precompiled = preprocessor.is_gcc and any(path.endswith(".gch") for path in reachable)
+            # For `#pragma once`, clang knows a file by its inode. GCC knows it by its content and its time,
+            # and leaves the copies that it skipped out of the dependency file.
+            if preprocessor.is_gcc and not precompiled:
+                infos += map(self._info, reachable)
+                identities = _first_equal((info.sha256, int(info.status.st_mtime)) for info in infos)
+            else:
+                identities = _first_equal((info.status.st_dev, info.status.st_ino) for info in infos)
         except OSError:
             return None
-        parts = set(self._fixed[fixed][0]).union(*(item.parts for item in facts))
-        folders = {folder for folder in (*search, *map(os.path.dirname, loose)) if not is_fixed(f"{folder}/")}
-        reachable = self._reachable(folders, parts, {name for item in facts for name in item.upward})
         return InputState(
-            files.digest(paths, [item.sha256 for item in facts], reachable),
-            max((item.changed for item in facts), default=0),
-            any(item.blind for item in facts),
-            self._fixed[fixed][1] or any(item.opaque for item in facts),
-            any(item.positional for item in facts),
+            files.digest(reads, [info.sha256 for info in infos], identities, list(reachable)),
+            max((status.st_ctime_ns for status in (*(info.status for info in infos), *reachable.values())), default=0),
+            directives.are_complete(lookups),
+            precompiled,
         )

@@ -21,12 +21,12 @@ _SPELLINGS = _spellings()
 
 
 def may_hold_places(bitcode: bytes) -> bool:
-    """Only spares work: either wrong answer still gives the right object."""
+    """Whether the IR is worth printing to blank its marks. Either wrong answer still gives the right object."""
     return any(spelling in bitcode for spelling in _SPELLINGS)
 
 
 def without_places(text: bytes) -> bytes:
-    """Each mark keeps its number, as the optimiser may merge statements that share one."""
+    """The IR's text for a key. Each mark keeps its number, as the optimiser may merge statements that share one."""
     marks = Counter(re.findall(rb"!srcloc (!\d+)\b", text))
     uses = Counter(re.findall(rb"!\d+\b", text))
 
@@ -35,8 +35,3 @@ def without_places(text: bytes) -> bytes:
         return node[1] if only_a_mark else node[0]
 
     return _NODE.sub(blank, text.partition(b"\n")[2])  # the first line is a comment with the file's name
-
-
-def definitions(text: bytes) -> int:
-    """How many functions and variables of the program's own it defines, at most."""
-    return len(re.findall(rb"(?m)^(?:define |module asm |@(?!llvm\.|__hip_cuid_))", text))

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from rocmforge import files
+from rocmforge.cache import VERSION
 from rocmforge.cache.command import Command
 from rocmforge.cache.context import FOLDER, CompileError, Invocation
 from rocmforge.cache.engine import Engine
-from rocmforge.cache.preamble import HeaderChoice
 from rocmforge.home import Home
 
 T = TypeVar("T")
 
-_METHOD = 2  # goes up when the engine makes objects another way, so that each toolchain is proved again
 _C_HEADER = """#pragma once
 #include <assert.h>
 #include <string.h>
@@ -75,22 +74,20 @@ def _same_bytes(engine: Engine, invocation: Invocation, command: Command, folder
     invocation.run("other", probe.argv(probe.output))
     plain = Path(path_map.on_host(probe.output)).read_bytes()
     probe = probe.relative_to(path_map.folder) if command.relative else probe
-    trial = Engine(path_map, _Nowhere())
-    choices = (None, HeaderChoice((f"{folder}/probe.h",), ())) if probe.relative else (None,)
     try:
-        return all(trial.split(invocation, probe, lambda: choice) == plain for choice in choices)  # noqa: B023
+        return Engine(path_map, _Nowhere()).split(invocation, probe) == plain
     except CompileError:
         return False
 
 
 def passes(home: Home, engine: Engine, invocation: Invocation, command: Command) -> bool:
-    """Proved once for each toolchain, language and kind of options, and remembered."""
+    """Whether the cache may cut such commands. It is tried once for each toolchain, language and kind of options."""
     shape = [flag for flag in command.flags if not _INCIDENTAL.match(flag)]
-    key = files.digest(_METHOD, engine.path_map.toolchain, command.language, command.relative, shape)
-    folder = f"{FOLDER}/proof-{key[:12]}"
+    key = files.digest(VERSION, engine.path_map.toolchain, command.language, command.relative, shape)
+    folder = f"{FOLDER}/selftest-{key[:12]}"
     return engine.once(
         key,
         lambda: home.caches.get_or_compute(
-            "cache-proof", key, bool, lambda: _same_bytes(engine, invocation, command, folder)
+            "cache-selftest", key, bool, lambda: _same_bytes(engine, invocation, command, folder)
         ),
     )

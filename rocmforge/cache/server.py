@@ -14,12 +14,11 @@ from itertools import count, cycle
 from pathlib import Path
 
 from rocmforge import files
-from rocmforge.cache import client, command, selftest
+from rocmforge.cache import VERSION, client, command, selftest
 from rocmforge.cache.command import NotUnderstoodError
-from rocmforge.cache.context import FOLDER, CompileError, Invocation
+from rocmforge.cache.context import FOLDER, NO_CLOCK, NO_CLOCK_TEXT, CompileError, Invocation
 from rocmforge.cache.engine import Claim, Engine
 from rocmforge.cache.inputs import PathMap
-from rocmforge.cache.preamble import HeaderChoice
 from rocmforge.cache.shared import RemoteStorage, TieredStorage
 from rocmforge.cache.storage import LocalStorage
 from rocmforge.home import Home
@@ -28,7 +27,7 @@ _LANGUAGES = ("C", "CXX", "HIP")
 
 
 class CacheServer:
-    """Until it is enabled, every command runs plainly."""
+    """Answers the launchers that CMake starts. Until it is enabled, every command runs plainly."""
 
     def __init__(
         self, home: Home, path_map: PathMap, jobs: int, shared: RemoteStorage | None, claim: Claim | None
@@ -55,9 +54,9 @@ class CacheServer:
         self._times: list[tuple[str, float]] = []
         self._turns = threading.Semaphore(jobs)
         self._numbers = count()
-        self._planning = threading.Lock()
 
     def cmake_options(self, glslc: str | None) -> list[str]:
+        """The options that send a project's compiles here."""
         options = [f"-D{name}={value}" for name, value in self.env.items()]
         if glslc:  # it runs from custom commands, which no compiler launcher sees
             (self.folder / "glslc").write_text(f'#!/bin/sh\nexec {shlex.join([*self.argv, glslc])} "$@"\n')
@@ -67,7 +66,7 @@ class CacheServer:
 
     @property
     def env(self) -> dict[str, str]:
-        """Projects within the project take their launcher from the environment."""
+        """The variables that do the same for projects within the project."""
         return {f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join(self.argv) for language in _LANGUAGES}
 
     def figures(self) -> dict[str, object]:
@@ -76,9 +75,11 @@ class CacheServer:
         phases = sorted({phase for phase, _ in self._times})
         seconds = {phase: round(sum(spent for name, spent in self._times if name == phase), 1) for phase in phases}
         outcomes = {name: counts[name] for name in ("unchanged", "same_code", "compiled", "plain")}
-        return {**outcomes, "seconds": seconds, **({"shared": dict(self.shared.counts)} if self.shared else {})}
+        shared = {"shared": dict(self.shared.counts)} if self.shared else {}
+        return {"version": VERSION, **outcomes, "seconds": seconds, **shared}
 
     def summary(self) -> str:
+        """The line for the user after a build."""
         line = "cache: {unchanged} unchanged, {same_code} with the same code, {compiled} compiled".format(
             **self.figures()
         )
@@ -106,13 +107,8 @@ class CacheServer:
         if invocation.cwd == self.path_map.folder:
             parsed = parsed.relative_to(self.path_map.folder)
         if not selftest.passes(self.home, engine, invocation, parsed):
-            raise NotUnderstoodError("a compiler on which the cache failed its proof")
-
-        def choice() -> HeaderChoice | None:
-            with self._planning:
-                return engine.preambles.choice(parsed) if parsed.relative else None
-
-        engine.deliver(invocation, parsed, engine.split(invocation, parsed, choice))
+            raise NotUnderstoodError("a compiler on which the cache failed its self-test")
+        engine.deliver(invocation, parsed, engine.split(invocation, parsed))
 
     def _answer(self, link: socket.socket) -> None:
         def start(phase: str, argv: Sequence[str]) -> tuple[int, bytes]:
@@ -154,11 +150,13 @@ class CacheServer:
 def serving(
     home: Home, path_map: PathMap, jobs: int, shared: RemoteStorage | None = None, claim: Claim | None = None
 ) -> Iterator[CacheServer]:
+    """Run a server for one build folder, and trim the cache afterwards."""
     server = CacheServer(home, path_map, jobs, shared, claim)
     files.remove_tree(server.folder)
     (server.folder / "tmp").mkdir(parents=True, mode=0o700)
     server.folder.chmod(0o700)
     shutil.copyfile(Path(client.__file__), server.folder / "client.py")
+    (path_map.work / NO_CLOCK).write_text(NO_CLOCK_TEXT)
     with ExitStack() as stack:
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         folder = os.open(server.folder, os.O_PATH)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rocmforge import files
-from rocmforge.cache import storage
+from rocmforge.cache import VERSION, storage
 from rocmforge.cache.storage import LocalStorage
 from rocmforge.errors import InputError, WorkError, need_extra
 from rocmforge.home import Home
@@ -20,7 +20,7 @@ from rocmforge.recipe import values
 
 T = TypeVar("T")
 
-FOLDER = "v1"
+FOLDER = f"v{VERSION}"
 PATIENCE = 5.0  # seconds for a request, beyond the time of its bytes
 SLOWEST = 2 << 20  # bytes a second
 SLOW_ANSWER = 0.75  # seconds; if most of the last answers took longer, compiling is faster
@@ -29,6 +29,8 @@ MAX_BUILD = 4 << 30
 
 
 class RemoteStorage:
+    """Signed files at a URL. After a failure or a run of slow answers, it answers nothing more."""
+
     def __init__(self, home: Home, url: str) -> None:
         from rocmforge.cache.signatures import Keyring
 
@@ -90,16 +92,19 @@ class RemoteStorage:
             self.home.report.warn(f"going on without the shared cache at {public_url(self.url)}: {reason}")
 
     def get(self, name: str, size: int = 0) -> bytes | None:
+        """A file's content, if a trusted key signed it."""
         entry = self._ask(lambda system, path: _read(system, path, size or MAX_ENTRY), name, size)
         content = None if entry is None else self.keys.content(name, entry)
         self.counts["missed" if entry is None else "refused" if content is None else "fetched"] += 1
         return content
 
     def get_large(self, name: str) -> bytes | None:
+        """Fetch a whole build, with time allowed for its size."""
         size = self._ask(lambda system, path: system.size(path) or 0, name)
         return self.get(name, size) if size and size <= MAX_BUILD else None
 
     def put(self, name: str, content: bytes) -> None:
+        """Sign and send a file, if this home writes to the cache."""
         if not self.writes or self.trouble:
             return
         entry = self.keys.signed(name, content)
@@ -109,6 +114,7 @@ class RemoteStorage:
             self._give_up("it cannot be written to")
 
     def summary(self) -> str:
+        """The line for the user after a build."""
         line = "shared cache: {fetched} entries fetched, {sent} sent"
         refusals = ", {refused} refused as damaged or not signed by a trusted key" if self.counts["refused"] else ""
         return (line + refusals).format_map(self.counts)
@@ -133,6 +139,7 @@ def _write(system: Any, path: str, entry: bytes) -> bool:
 
 
 def configured(home: Home) -> RemoteStorage | None:
+    """The shared cache that the settings name, if any."""
     return RemoteStorage(home, url) if (url := home.settings.shared_cache) else None
 
 
@@ -147,17 +154,20 @@ class TieredStorage:
         self.local, self.shared = local, shared
 
     def get(self, key: str, kind: type[T]) -> T | None:
+        """The value under a key, from the nearest place that has it."""
         packed = self.local.read(key) or self.local.read(storage.FETCHED + key)
         if not packed and (packed := self.shared.get(_name(key))):
             self.local.write(storage.FETCHED + key, packed)
         return storage.unpack(packed, kind)
 
     def put(self, key: str, value: object) -> None:
+        """Store a value in both places."""
         self.local.write(key, packed := storage.pack(value))
         self.shared.put(_name(key), packed)
 
 
 def writable(home: Home) -> RemoteStorage:
+    """The shared cache to send to, or an error that says how to set one up."""
     if not (shared := configured(home)) or not shared.writes:
         raise InputError(
             "there is no shared cache to write to", "set shared_cache and shared_cache_write in config.yaml"

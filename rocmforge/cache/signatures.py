@@ -25,7 +25,7 @@ def _setting(home: Home, given: str | None, name: str) -> Path:
 
 
 def own(home: Home, *, make: bool) -> Ed25519PrivateKey | None:
-    """A key that the settings name must exist. Else the home gets one of its own when it first needs it."""
+    """The key that this home signs with. Unless the settings name one, it is made when it is first needed."""
     given = home.settings.shared_cache_key
     path = _setting(home, given, "cache_key")
     if not given and not path.exists():
@@ -46,6 +46,7 @@ def own(home: Home, *, make: bool) -> Ed25519PrivateKey | None:
 
 
 def public_line(key: Ed25519PrivateKey) -> str:
+    """The line that others put in their cache_signers."""
     return key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
 
 
@@ -68,7 +69,10 @@ def _listed(home: Home) -> list[Ed25519PublicKey]:
 
 
 class Keyring:
-    """An entry is the signer's key, its signature over the entry's name and hash, and the content."""
+    """Signs and checks entries.
+
+    An entry is the signer's key, its signature over the entry's name and hash, and the content.
+    """
 
     def __init__(self, home: Home, *, signing: bool) -> None:
         self.own = own(home, make=signing)
@@ -76,11 +80,12 @@ class Keyring:
         self.trusted = {key.public_bytes_raw(): key for key in trusted}
 
     def signed(self, name: str, content: bytes) -> bytes:
+        """The entry for this content."""
         assert self.own
         return self.own.public_key().public_bytes_raw() + self.own.sign(_message(name, content)) + content
 
     def content(self, name: str, entry: bytes) -> bytes | None:
-        """None unless a trusted key signed this content under this name."""
+        """An entry's content, or None unless a trusted key signed it under this name."""
         key, content = self.trusted.get(entry[:_KEY]), entry[_KEY + _SIGNATURE :]
         try:
             if key:

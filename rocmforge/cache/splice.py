@@ -33,7 +33,10 @@ def _laid_out(host: bytes, code: bytes) -> bytes:
 
 
 def embed(host: bytes, code: bytes) -> bytes:
-    """A file with no kernels embeds nothing. Any other must first come out the same with the stand-in itself."""
+    """The host object with the GPU code in it.
+
+    A file with no kernels embeds nothing. Any other must first come out the same with the stand-in itself.
+    """
     if STAND_IN not in host:
         return host
     if (
