@@ -7,18 +7,21 @@ import standin
 from helpers import MINI, Cli, Repo, Server, write
 from packaging.specifiers import SpecifierSet
 
+from rocmforge import files
 from rocmforge.home import Home
 from rocmforge.source.gitstore import GitStore
-from rocmforge.toolchain import catalog, manage, needs
+from rocmforge.toolchain import catalog, family, layouts, manage, needs, sysroot
+from rocmforge.toolchain import debian as debian_roots
 
 # The real toolchains are downloaded once, and kept here between runs.
 SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cache_path("rocmforge-tests"))
+STAND_INS = Home.at(SHARED.data / "stand-ins")
 
 
 def _installed(name):
-    choice = catalog.named(SHARED, name, SpecifierSet(), ())
-    needs.require(SHARED, choice, ())
-    return manage.install(SHARED, choice)
+    chosen = catalog.named(SHARED, name, SpecifierSet(), ())
+    needs.require(SHARED, chosen, ())
+    return manage.install(SHARED, chosen)
 
 
 @pytest.fixture(scope="session")
@@ -31,14 +34,44 @@ def forky():
     return _installed("debian-forky")
 
 
+def _stand_in(name, fill):
+    """One of AMD's releases, made once and kept, with the sysroot."""
+    folder = STAND_INS.data / standin.EDITION / name
+    with STAND_INS.lock(name, "making a stand-in"):
+        if not folder.exists():
+            with files.draft_folder(folder) as draft:
+                fill(draft)
+    return manage.install(SHARED, sysroot.paired(SHARED, layouts.at_path(name, folder)))
+
+
 @pytest.fixture(scope="session")
-def amd_archive(debian, tmp_path_factory):
-    return standin.amd_archive(debian, tmp_path_factory.mktemp("amd"))
+def rocm_7_14(debian):
+    def fill(folder):
+        kept = next(STAND_INS.toolchains.glob("clang-*"), None)
+        clang = kept or debian_roots.install(STAND_INS, "clang", family.Debian("", "sid", standin.CLANG))
+        standin.rocm_7_14(folder, debian, clang)
+
+    return _stand_in("rocm-7.14.0", fill)
+
+
+@pytest.fixture(scope="session")
+def rocm_10_1(rocm_7_14):
+    return _stand_in("rocm-10.1.0", lambda folder: standin.rocm_10_1(folder, rocm_7_14.rocm))
 
 
 @pytest.fixture
-def amd_mirror(amd_archive, server, monkeypatch):
-    server.files["/therock-dist-linux-gfx120X-all-7.14.0.tar.gz"] = amd_archive
+def amd_mirror(server, monkeypatch):
+    """A server in place of AMD's. Its `publish` takes one of the stand-ins."""
+
+    def publish(toolchain):
+        archive = Path(toolchain.rocm).with_name(f"therock-dist-linux-gfx120X-all-{toolchain.version}.tar.gz")
+        with STAND_INS.lock(archive.name, "packing a stand-in"):
+            if not archive.exists():
+                with files.draft_file(archive, durable=False) as file:
+                    standin.pack(toolchain.rocm, file)
+        server.files[f"/{archive.name}"] = archive.read_bytes()
+
+    server.publish = publish
     monkeypatch.setenv("ROCMFORGE_AMD_MIRROR", server.url)
     return server
 

@@ -14,8 +14,9 @@ import standin
 from helpers import CHECKOUT, Cli, Repo, write
 
 
-def test_rdna_boosts_on_a_downloaded_rocm(project, mini, debian, forky, amd_mirror, tmp_path, monkeypatch):
+def test_rdna_boosts_on_a_downloaded_rocm(project, mini, debian, forky, rocm_7_14, amd_mirror, tmp_path, monkeypatch):
     server = amd_mirror
+    server.publish(rocm_7_14)
     server.cut = 1
     home = tmp_path / "a home"
     monkeypatch.setenv("ROCMFORGE_HOME", str(home))
