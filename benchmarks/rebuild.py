@@ -26,13 +26,15 @@ import history
 from rocmforge import files
 from rocmforge.builder import cmake, draft, resolve
 from rocmforge.cache import client
+from rocmforge.cli import options
 from rocmforge.home import Home
 from rocmforge.project import layout, webui
-from rocmforge.recipe import adjust, load
-from rocmforge.source import pin, tree
+from rocmforge.source import tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
+from rocmforge.store.names import Request
 from rocmforge.toolchain import catalog
+from rocmforge.workflows import requested
 
 COLD = "cold, one target"
 
@@ -117,13 +119,11 @@ def hashes(folder):
 
 
 def peer(work, home, state, jobs, log):
-    recipe = adjust.with_patches(home, load.load(home, state.recipe), state.patches)
-    recipe = adjust.with_settings(
-        home, pin.at(home, recipe, state.at) if state.at else recipe, state.defines, state.settings
-    )
-    resolved = resolve.resolve(home, draft.make(home, recipe, gfx=state.gfx, toolchain="debian"))
+    defines, settings = options.pairs(state.defines, "-D"), options.pairs(state.settings, "--set")
+    request = Request(state.recipe, None, "debian", state.gfx, state.at, state.patches, (), defines, settings)
+    resolved = resolve.resolve(home, draft.make(home, requested.source(home, request)[0], request))
     store, plan = GitStore(home), resolved.plan
-    patched = tree.apply(store, plan.source.commit, resolved.changes)
+    patched = tree.apply(store, plan.source.commit, resolved.patched.changes)
     commit = tree.commits(store, patched)[-1]
     source, folder, ccache = work / "checkout", work / state.folder, work / "ccache"
     for path in (source, folder):

@@ -16,7 +16,8 @@ from rocmforge import files, manifest
 from rocmforge.home import Home
 from rocmforge.measure import compare, results, sources, stats
 from rocmforge.recipe.check_settings import PRESETS
-from rocmforge.store.builds import Request, Store
+from rocmforge.store.builds import Store
+from rocmforge.store.names import Reference
 from rocmforge.toolchain import failures
 from rocmforge.workflows import gc
 
@@ -37,7 +38,7 @@ def fill(home, real, count):
         rows = [results.Row(test, stats.figure([rng.gauss(100, 1) for _ in range(6)])) for test in tests]
         results.save(home, results.Result(str(number), rows, {}, plan.id, run, number))
         if number % 2:
-            store.set_reference(f"recipe{number}", plan.id, {}, Request())
+            store.set_reference(f"recipe{number}", Reference(plan.id))
     return [id[:12] for id in store.ids()]
 
 
@@ -61,7 +62,7 @@ def figures(work, real, tenths):
             "list": measure([*ROCMFORGE, "list"], env=env),
             "compare": measure([*ROCMFORGE, "compare", *ids], env=env),
             "compare, library": timed(lambda: compare.compare(sources.gather(home, ids))),
-            "gc --dry-run, library": timed(lambda: gc.collect(home, dry_run=True)),
+            "gc --dry-run, library": timed(lambda: gc.gc(home, dry_run=True)),
             "gc": measure([*ROCMFORGE, "gc"], env=env),
             "explain": measure([*ROCMFORGE, "explain", log]),
             "explain, library": timed(lambda: failures.read(file)),

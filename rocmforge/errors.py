@@ -28,7 +28,11 @@ class InputError(RocmforgeError):
     status = 2
 
 
-class UnusedOptionError(InputError):
+class NotInTreeError(InputError):
+    """This source tree lacks something that the recipe asks for. Another commit might have it."""
+
+
+class UnusedOptionError(NotInTreeError):
     """This source tree does not read a CMake option of the recipe."""
 
     option = ""

@@ -126,6 +126,13 @@ def draft_folder(final: Path) -> Iterator[Path]:
         remove_tree(draft)
 
 
+def move_over(folder: Path, final: Path) -> Path:
+    """Move a folder to a place, and delete what was there."""
+    remove_tree(final)
+    final.parent.mkdir(parents=True, exist_ok=True)
+    return folder.rename(final)
+
+
 def discard(folder: Path) -> None:
     """Remove a folder so that no reader sees half of it. Hold a lock on it."""
     trash = folder.with_name(f".{folder.name}.draft")

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
+MAX_PATCH_BYTES = MAX_BYTES - (8 << 20)  # the rest is for the toolchain and the outputs
 LOCATION = "bin/manifest.json"
 
 
@@ -87,6 +88,16 @@ def read(path: Path) -> Manifest:
     if manifest.id != manifest.plan.id:
         raise InputError("the manifest's id does not match its plan", "get an unedited copy", str(path))
     return manifest
+
+
+def check_fits(plan: Plan) -> None:
+    """Refuse a Plan whose manifest would be too large to read again."""
+    carried = [(len(msgspec.json.encode(patch)), patch.name) for patch in plan.patches]
+    if sum(size for size, _ in carried) > MAX_PATCH_BYTES:
+        raise InputError(
+            f"the patches that must travel in the manifest are over the limit of {MAX_PATCH_BYTES >> 20} MiB together",
+            f"take generated files out of {max(carried)[1]}, or publish it and pin its URL",
+        )
 
 
 def json_schema() -> dict[str, Any]:

@@ -14,6 +14,7 @@ GitHash = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}(?!\n)$")]
 Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*(?!\n)$")]
 Option = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*(?!\n)$")]
 Backend = Literal["hip", "vulkan", "cpu"]
+DEV_OPTION = "ROCMFORGE_DEV_BUILD"  # gives a --dev build an id of its own
 
 
 class Value(Struct, frozen=True, forbid_unknown_fields=True):

@@ -10,8 +10,7 @@ from packaging.specifiers import SpecifierSet
 from rocmforge import files
 from rocmforge.home import Home
 from rocmforge.source.gitstore import GitStore
-from rocmforge.toolchain import catalog, family, layouts, manage, needs, sysroot
-from rocmforge.toolchain import debian as debian_roots
+from rocmforge.toolchain import catalog, debian as debian_roots, family, layouts, manage, needs, sysroot
 
 # The real toolchains are downloaded once, and kept here between runs.
 SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cache_path("rocmforge-tests"))

@@ -247,8 +247,8 @@ def test_a_working_folder_builds_with_its_uncommitted_edits(cli, mini, recipe, p
 
 
 def test_a_newer_manifest_or_store_asks_for_an_upgrade(cli, home, project):
-    assert "upgrade rocmforge" in cli.error("show", write(project / "m.json", '{"format": 2, "other": 1}'))
-    write(home.data / "format", "2\n")
+    assert "upgrade rocmforge" in cli.error("show", write(project / "m.json", '{"format": 99, "other": 1}'))
+    write(home.data / "format", "99\n")
     assert "upgrade rocmforge" in cli.error("list")
 
 

@@ -19,8 +19,7 @@ from cache_tricks import (
     Project,
     named,
 )
-from hypothesis import HealthCheck, Phase, given, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, given, seed, settings, strategies as st
 
 from rocmforge.toolchain import catalog
 

@@ -4,8 +4,7 @@ from itertools import pairwise
 
 import pytest
 from cache_tricks import ASSEMBLY, OBSERVER, PROBES, Project, named
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from rocmforge import cache
 from rocmforge.cache import assembler, directives, shared, storage

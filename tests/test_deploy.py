@@ -25,7 +25,7 @@ def says(*argv):
 
 
 def test_a_server_answers_throughout_use_rollback_and_gc(cli, home, builds):
-    served, back, now, spare, named = builds("one", "two", "three", "four", "five")
+    served, back, now, spare, baseline, named = builds("one", "two", "three", "four", "five", "six")
     cli("use", served)
     port, command, heard, stop = free_port(), home.data / "bin/llama-cli", set(), threading.Event()
 
@@ -49,6 +49,7 @@ def test_a_server_answers_throughout_use_rollback_and_gc(cli, home, builds):
                 served: (False, None),
                 back: (False, "rollback"),
                 now: (True, "in use"),
+                baseline: (False, None),
                 named: (False, None),
             }
             assert {build["id"] for build in cli.json("list") if build["running"]} - {now} == {served}
@@ -98,7 +99,7 @@ def test_exports_start_the_build_and_keep_it(cli, builds, project):
     server, *arguments = shlex.split(entry["cmd"])
     assert arguments == ["-m", str(model), "-c", "8", "--port", "${PORT}"]
     followed = yaml.safe_load(cli("export", "mine", "--format=start-llama").stdout)["executables"]["mine"]["path"]
-    builds("three")
+    cli("build", "mine", "-DMINI_GREETING=three", "--as", "mine")
     cli("gc")
     assert (says(server), says(followed)) == ("one 42", "three 42")
     unit = write(project / "llama.service", cli("export", "mine", "--format=systemd", "--model", model).stdout)
@@ -108,7 +109,7 @@ def test_exports_start_the_build_and_keep_it(cli, builds, project):
 
 
 def test_gc_keeps_a_baseline_even_if_its_recipe_is_broken(cli, builds, project):
-    baseline, spare, _ = builds("one", "two", "three")
+    baseline, spare, _, _ = builds("one", "two", "three", "four")
     path = project / "recipes/mine.yaml"
     text = f"{path.read_text()}checks: {{baseline: '{baseline[:12]}'}}\n"
     write(path, f"{text}bakend: cpu\n")

@@ -9,7 +9,7 @@ import pytest
 from helpers import eventually, processes_in, snapshot, write
 from stacks import Stack
 
-from rocmforge.workflows.bisect import search
+from rocmforge.workflows.search import first_bad
 
 CPU = "backend: cpu\nbinaries: [llama-server, llama-bench, llama-perplexity]\n"
 WRONG = {"ggml/src/ggml.c": ("21 *", "22 *")}
@@ -161,7 +161,7 @@ def test_the_search_with_skips_never_misses():
     for _ in range(300):
         count = rng.randint(2, 30)
         edge, skips = rng.randint(1, count - 1), {n for n in range(1, count - 1) if rng.random() < 0.3}
-        low, high = search(count, lambda n: None if n in skips else n < edge)  # noqa: B023
+        low, high = first_bad(count, lambda n: None if n in skips else n < edge)  # noqa: B023
         assert low < edge <= high and set(range(low + 1, high)) <= skips and not {low, high} & skips
 
 

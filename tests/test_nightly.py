@@ -10,7 +10,7 @@ import yaml
 from helpers import snapshot, write
 from stacks import Stack
 
-from rocmforge.workflows.nightly import last_good
+from rocmforge.workflows.search import last_good
 
 CPU = "backend: cpu\nbinaries: llama-cli\n"
 CODE = "ggml/src/ggml.c"

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from string import Template
 
 import msgspec
 
@@ -31,7 +32,7 @@ class _Unit(msgspec.Struct):
     output: str
 
 
-def gather(work: Path, source_files: list[str], *, keep: bool = False) -> Path:
+def gather(work: Path, plan: Plan, source_files: list[str]) -> Path:
     """A folder with bin/ and licenses/, with the same modes under any umask."""
     stage = work / STAGE
     files.remove_tree(stage)
@@ -40,10 +41,8 @@ def gather(work: Path, source_files: list[str], *, keep: bool = False) -> Path:
         raise TreeError("the build put nothing in bin/", "is this a llama.cpp tree?")
     files.contained(work / "bin", work)
     files.remove_tree(work / manifest.LOCATION)
-    if keep:
-        shutil.copytree(work / "bin", stage / "bin", symlinks=True)
-    else:
-        (work / "bin").rename(stage / "bin")
+    (work / "bin").rename(stage / "bin")
+    runpath = Template(plan.cmake.get("CMAKE_INSTALL_RPATH", "")).safe_substitute().replace(";", ":")
     for name in filter(_LICENCE.search, source_files):
         if (
             original := work / cmake.SOURCE / name
@@ -54,7 +53,7 @@ def gather(work: Path, source_files: list[str], *, keep: bool = False) -> Path:
         if not path.is_symlink():
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
         if elf.is_elf(path):
-            elf.set_runpath(path, ":".join(cmake.RUNPATH))
+            elf.set_runpath(path, runpath)
     return stage
 
 
@@ -127,7 +126,7 @@ def _holds(stage: Path, sign: bytes) -> bool:
 
 
 def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
-    commit = plan.cmake["LLAMA_BUILD_COMMIT"]
+    commit = plan.source.commit[:9]
     binary = next((name for name in ("llama-server", "llama-cli", "llama-perplexity") if name in plan.binaries), None)
     if binary is None:  # the others have no --version
         return

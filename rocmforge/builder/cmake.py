@@ -4,11 +4,10 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
+from rocmforge.builder import cmake_release
 from rocmforge.errors import InputError
 from rocmforge.home import load_table
 from rocmforge.recipe import values
@@ -20,20 +19,6 @@ from rocmforge.toolchain.sandbox import Sandbox
 SOURCE = "source"  # inside the build folder, so that one prefix covers every path
 RUNPATH = ("$ORIGIN", "$ORIGIN/../runtime")
 _LIBRARY_OPTIONS = {"openmp": "GGML_OPENMP", "openssl": "LLAMA_OPENSSL", "rccl": "GGML_HIP_RCCL", "rpc": "GGML_RPC"}
-
-
-@cache
-def tools() -> dict[str, Path]:
-    """CMake's folder and Ninja's program, from their wheels."""
-    import ninja
-
-    spec = find_spec("cmake")
-    assert spec and spec.origin
-    return {"cmake": Path(spec.origin).parent / "data", "ninja": Path(ninja.BIN_DIR, "ninja")}
-
-
-def version() -> str:
-    return max(tools()["cmake"].parents[1].glob("cmake-*.dist-info")).stem.partition("-")[2]
 
 
 def literal(text: str) -> str:
@@ -89,8 +74,12 @@ def stamp(commit: str, number: int) -> dict[str, str]:
     return {"LLAMA_BUILD_NUMBER": str(number), "LLAMA_BUILD_COMMIT": commit[:9]}
 
 
-def sandbox(toolchain: Toolchain, work: Path, *, isolated: bool = False) -> Sandbox:
-    return Sandbox(toolchain, work, tools(), isolated)
+def sandbox(toolchain: Toolchain, work: Path, *, cmake: Path | None = None, isolated: bool = False) -> Sandbox:
+    """A place to compile that has Ninja, and the installed CMake or the one in the given folder."""
+    import ninja
+
+    tools = {"cmake": cmake or cmake_release.installed()[1], "ninja": Path(ninja.BIN_DIR, "ninja")}
+    return Sandbox(toolchain, work, tools, isolated)
 
 
 def fill(text: str, box: Sandbox) -> str:

@@ -6,17 +6,17 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
 from rocmforge import files, manifest, process, templates
-from rocmforge.builder import check_configure, check_outputs, cmake, jobs
-from rocmforge.builder.local import BuildOptions
-from rocmforge.builder.resolve import Resolved
+from rocmforge.builder import check_configure, check_outputs, cmake, cmake_release, jobs
+from rocmforge.builder.resolve import BuildOptions, Resolved
 from rocmforge.cache import server, shared
 from rocmforge.cache.inputs import PathMap
 from rocmforge.errors import TreeError, WorkError
@@ -25,9 +25,10 @@ from rocmforge.progress import Step
 from rocmforge.project import layout, webui
 from rocmforge.source import tree
 from rocmforge.source.gitstore import GitStore
-from rocmforge.store.builds import Local
+from rocmforge.store.builds import Local, Store
 from rocmforge.toolchain import failures
 from rocmforge.toolchain.sandbox import Sandbox
+from rocmforge.wording import counted
 
 SPARE_JOBS = 2
 SPARE_SHARED_JOBS = 8  # these wait on the network too
@@ -69,38 +70,45 @@ def write_source(home: Home, resolved: Resolved, source: Path, index: Path | Non
     """The patched tree, with the web page where CMake looks for a prebuilt one."""
     store = GitStore(home)
     plan = resolved.plan
-    patched = tree.apply(store, plan.source.commit, resolved.changes)
+    patched = tree.apply(store, plan.source.commit, resolved.patched.changes)
     if patched.tree != plan.tree:
         raise WorkError(f"the patches give tree {patched.tree}, not {plan.tree}")
-    tree.export(store, plan.tree, source, resolved.repo, resolved.mirrors, index=index)
+    tree.export(store, plan.tree, source, resolved.recipe.repo, resolved.recipe.mirrors, index=index)
     if plan.ui.digest:
         dist = source / f"{layout.of_patched(store, patched).page_app}/dist"
         files.remove_tree(dist)
         shutil.copytree(webui.folder(home, plan.ui.digest), dist)
 
 
-def run(home: Home, resolved: Resolved, work: Path, effort: BuildOptions, *, keep: bool = False) -> Path:
+def run(home: Home, resolved: Resolved, work: Path, options: BuildOptions) -> Path:
     """Build the sources in `work`, and give the folder in it that holds the finished build."""
     plan, toolchain, report = resolved.plan, resolved.toolchain, home.report
     began = time.time()
     files.need_space(work, SPACE * (1 + len(plan.gfx)), "the build")
-    box = cmake.sandbox(toolchain, work, isolated=resolved.isolated)
+    box = cmake.sandbox(
+        toolchain, work, cmake=cmake_release.provide(home, plan.cmake_version), isolated=resolved.isolated
+    )
     call = cmake.call(plan.cmake, box)
-    count, cache = effort.jobs or jobs.fitting(plan.backends), effort.cache
-    remote = shared.configured(home) if cache and effort.shared else None
-    log_path = home.new_log(resolved.name)
+    count, cache = options.jobs or jobs.fitting(plan.backends), options.cache
+    remote = shared.configured(home) if cache and options.shared else None
+    log_path = home.new_log(resolved.recipe.name)
     with ExitStack() as stack:
         log = stack.enter_context(log_path.open("wb"))
         launcher = stack.enter_context(
             server.serving(
-                home, PathMap(work, box.folder, toolchain.root, plan.toolchain.digest), count, remote, effort.claim
+                home, PathMap(work, box.folder, toolchain.root, plan.toolchain.digest), count, remote, options.claim
             )
         )
         with report.step("configure"):
             hooks = launcher.cmake_options(toolchain.which("glslc") if "vulkan" in plan.backends else None)
-            output = "".join(_run("CMake", box, call.configure + hooks, call.env, log))
+
+            def configure(more: list[str]) -> str:
+                return "".join(_run("CMake", box, [*call.configure, *more], call.env, log))
+
+            output = configure(hooks)
             listing = process.text(box.run([*call.ninja, "-t", "targets", "all"]).stdout)
-            check_configure.check(resolved, work, output, set(re.findall(r"(?m)^(\S+): phony$", listing)), report)
+            targets = set(re.findall(r"(?m)^(\S+): phony$", listing))
+            check_configure.check(resolved, work, output, targets, configure, report)
         with report.step(f"compile with {count} jobs") as step:
             launcher.enabled = cache
             # The launcher keeps the compilers to `count`. The spare ones wait, or are answered from the cache.
@@ -110,28 +118,37 @@ def run(home: Home, resolved: Resolved, work: Path, effort: BuildOptions, *, kee
         report.note(launcher.summary() + (f"; {remote.summary()}" if remote else ""))
 
     with report.step("check the result"):
-        stage = check_outputs.gather(
-            work, GitStore(home).git.names("ls-tree", "-r", "--name-only", plan.tree), keep=keep
-        )
+        stage = check_outputs.gather(work, plan, GitStore(home).git.names("ls-tree", "-r", "--name-only", plan.tree))
         box = replace(box, writable=False)  # what is checked must not change
         check_outputs.link_runtime(box, stage)
         outputs = check_outputs.describe(work, stage)
         check_outputs.check(home, box, plan, stage, outputs)
     observed = {
+        "rocmforge": metadata.version("rocmforge"),
         "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "seconds": round(time.time() - began, 1),
         "jobs": count,
         "cache": launcher.figures() if cache else None,
     }
-    made = manifest.Manifest(manifest.FORMAT, plan.id, resolved.name, plan, outputs, observed)
+    made = manifest.Manifest(manifest.FORMAT, plan.id, resolved.recipe.name, plan, outputs, observed)
     (stage / manifest.LOCATION).write_bytes(files.pretty_json(made))
     add_local_files(home, resolved, stage)
     shutil.move(log_path, stage / "build.log")
     return stage
 
 
+@contextmanager
+def in_scratch(home: Home, resolved: Resolved, options: BuildOptions) -> Iterator[Path]:
+    """A finished build in a scratch folder, which the caller may move into the store."""
+    with home.lease(resolved.toolchain.name), Store(home).scratch() as work:
+        with home.report.step(f"write the sources, with {counted(len(resolved.plan.patches), 'patch', 'patches')}"):
+            write_source(home, resolved, work / cmake.SOURCE)
+        yield run(home, resolved, work, options)
+
+
 def add_local_files(home: Home, resolved: Resolved, stage: Path) -> None:
-    Local(msgspec.to_builtins(resolved.toolchain), resolved.env).write(stage)
+    """Write the files of a build that only serve this machine."""
+    Local(msgspec.to_builtins(resolved.toolchain), resolved.recipe.env).write(stage)
     (stage / "build.sh").write_text(script(home, resolved))
     (stage / "build.sh").chmod(0o755)
 
@@ -140,7 +157,7 @@ def script(home: Home, resolved: Resolved) -> str:
     """The build as a shell script, with the plain compiler, for a folder that the reader names."""
     marker = "/@WORK@"
     plan = resolved.plan
-    box = cmake.sandbox(resolved.toolchain, Path(marker))
+    box = cmake.sandbox(resolved.toolchain, Path(marker), cmake=cmake_release.provide(home, plan.cmake_version))
     call = cmake.call(plan.cmake, box)
 
     def words(argv: list[str]) -> list[str]:
@@ -152,7 +169,7 @@ def script(home: Home, resolved: Resolved) -> str:
         plan=plan,
         git=store.path,
         page=plan.ui.digest and webui.folder(home, plan.ui.digest),
-        app=layout.of_patched(store, tree.apply(store, plan.source.commit, resolved.changes)).page_app,
+        app=layout.of_patched(store, tree.apply(store, plan.source.commit, resolved.patched.changes)).page_app,
         env=words([f"{name}={value}" for name, value in call.env.items()]),
         prefix=words(box.prefix()),
         configure=words(call.configure),

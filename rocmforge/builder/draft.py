@@ -1,20 +1,38 @@
 """The first stage of resolving. It is offline, and is what `--dry-run` prints."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from rocmforge.builder import cmake, cpu
 from rocmforge.home import Home, load_table
-from rocmforge.recipe import load, values
+from rocmforge.recipe import credentials, load, values
 from rocmforge.recipe.check_settings import COMMON_BINARIES
 from rocmforge.recipe.model import Recipe
+from rocmforge.store.names import Request
 from rocmforge.toolchain import catalog, gpus, needs
 from rocmforge.toolchain.base import Toolchain
 
 
 @dataclass(frozen=True)
+class Preview:
+    """The CMake call of a build, as far as it can be known without fetching."""
+
+    recipe: Path
+    cmake: list[str]
+    env: dict[str, str]
+    gfx: tuple[str, ...]
+    toolchain: dict[str, Any]
+    binaries: tuple[str, ...]
+    run_env: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Draft:
+    """A recipe with its targets and its toolchain chosen."""
+
     recipe: Recipe
     targets: gpus.Targets
     toolchain: Toolchain
@@ -32,22 +50,25 @@ class Draft:
     def wants_page(self) -> bool:
         return self.recipe.ui != "none" and bool({"llama-server", "llama-app"} & set(self.binaries))
 
-    def preview(self, home: Home) -> cmake.Call:
-        """The CMake call, as far as it can be known without fetching."""
+    def preview(self, home: Home) -> Preview:
+        """What building this would run."""
         options = self.options | cmake.stamp(self.recipe.commit, self.recipe.build_number or 0)
-        return cmake.call(options, cmake.sandbox(self.toolchain, home.work / "0"))
+        toolchain = self.toolchain
+        call = cmake.call(options, cmake.sandbox(toolchain, home.work / "0"))
+        summary = {"name": toolchain.name, "version": toolchain.version, "installed": toolchain.present}
+        return Preview(
+            self.recipe.path, call.configure, call.env, self.targets.gfx, summary, self.binaries, self.recipe.env
+        )
 
 
 def enabled_features(options: dict[str, str]) -> tuple[str, ...]:
     return tuple(name for name in load_table("cpu")["features"] if cmake.is_on(options, f"GGML_{name}"))
 
 
-def make(
-    home: Home, recipe: Recipe, *, gfx: str | None = None, rocm: str | None = None, toolchain: str | None = None
-) -> Draft:
-    load.check_owned(recipe)
-    targets = gpus.choose(recipe, gfx)
+def _choose(home: Home, recipe: Recipe, request: Request) -> Draft:
+    targets, rocm, toolchain = gpus.choose(recipe, request.gfx), request.rocm, request.toolchain
     recipe = recipe.for_targets(targets.gfx)
+    credentials.refuse(recipe)
     if (rccl := recipe.cmake.get("GGML_HIP_RCCL")) is not None:
         recipe = msgspec.structs.replace(recipe, rccl="on" if values.as_switch(rccl) else "off")
     draft = Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))
@@ -57,4 +78,14 @@ def make(
             roots = (found for found in catalog.offered(home) if found.self_contained)
             usable = (root for root in roots if not needs.missing(home, root, wanted))
             return replace(draft, toolchain=next(usable, draft.toolchain))
+    return draft
+
+
+def make(home: Home, recipe: Recipe, request: Request) -> Draft:
+    """Choose the targets and the toolchain for a Request's recipe, and tell the user which."""
+    load.check_owned(recipe)
+    draft = _choose(home, recipe, request)
+    if draft.targets.gfx:
+        home.report.note(f"targets {', '.join(draft.targets.gfx)}: {draft.targets.reason}")
+    home.report.note(f"using {draft.toolchain.label}" + ("" if draft.toolchain.present else ", to be downloaded"))
     return draft

@@ -1,88 +1,80 @@
-"""The one builder: a resolved Plan goes in, and a build in the store comes out."""
+"""Builds a Plan on this machine, unless the store has a build of it that can be trusted."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from rocmforge import manifest
-from rocmforge.builder.resolve import Resolved
-from rocmforge.errors import WorkError
+from rocmforge.builder.resolve import BuildOptions, Resolved
+from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.store.builds import Build, Store
 from rocmforge.wording import abbrev
 
-
-@dataclass(frozen=True)
-class BuildOptions:
-    """How to build. None of this can change the output."""
-
-    jobs: int | None = None
-    cache: bool = True
-    shared: bool = True  # use the shared cache, if the settings name one
-    claim: Callable[[str], AbstractContextManager[object]] | None = None  # a lock on a compile job
+OLDEST_SOUND_CACHE = 2  # an earlier version of the compile cache could give wrong code
 
 
-@dataclass(frozen=True)
-class Built:
-    id: str
-    build: Build
-    reused: bool
+def doubt(home: Home, build: Build) -> str | None:
+    """Why a stored build must be compiled again before it is handed out, if it must."""
+    try:
+        made, installed = build.manifest, build.local.installed
+        whole = all((build.path / output.path).lstat().st_size == output.size for output in made.outputs)
+    except (InputError, FileNotFoundError):
+        whole = False
+    if not whole:
+        return "it is damaged"
+    if installed:
+        return "it came as someone else's binaries"
+    cache = made.observed.get("cache")
+    is_sound = cache is None or cache.get("version", 1) >= OLDEST_SOUND_CACHE
+    if is_sound or home.pins.get("recompiled", (made.id, made.outputs), bool):
+        return None
+    return "it was made with an earlier compile cache, which could give wrong code"
 
 
-@contextmanager
-def compiled(home: Home, resolved: Resolved, effort: BuildOptions) -> Iterator[Path]:
-    """A finished build in a scratch folder. The id's lock is held, so the caller may move it into the store."""
-    with Store(home).build_lock(resolved.plan.id), _compiled(home, resolved, effort) as stage:
-        yield stage
+def _differing(stored: Build, fresh: Manifest) -> list[str]:
+    """The files of a stored build that are not those of a fresh one."""
+    with suppress(InputError, FileNotFoundError):
+        old = [manifest.describe(stored.path, stored.path / output.path) for output in stored.manifest.outputs]
+        new = {(output.path, output.sha256, output.mode) for output in fresh.outputs}
+        return sorted({path for path, _, _ in {(output.path, output.sha256, output.mode) for output in old} ^ new})
+    return ["its files"]
 
 
-@contextmanager
-def _compiled(home: Home, resolved: Resolved, effort: BuildOptions) -> Iterator[Path]:
-    from rocmforge.builder import cmake, compile
-
-    with home.lease(resolved.toolchain.name), Store(home).scratch() as work:
-        with home.report.step(f"write the sources, with {len(resolved.changes)} patches"):
-            compile.write_source(home, resolved, work / cmake.SOURCE)
-        yield compile.run(home, resolved, work, effort)
-
-
-def _compare(home: Home, stored: Build, fresh: Manifest) -> None:
-    old, new = (
-        {(output.path, output.sha256, output.mode) for output in made.outputs} for made in (stored.manifest, fresh)
-    )
-    if differing := sorted({path for path, _, _ in old ^ new}):
-        message = f"compiled afresh, {', '.join(differing)} differ from build {abbrev(fresh.id)}, which was kept"
-        if stored.local.installed:
-            raise WorkError(message, "that build came from a bundle that is not what it says: remove it")
-        raise WorkError(message, "remove that build and run `rocmforge cache clean`; please report this")
-    home.pins.put("confirmed", (fresh.id, fresh.outputs), True)
-    home.report.note("the result has the same bytes as the stored build")
-
-
-def build(home: Home, resolved: Resolved, effort: BuildOptions) -> Built:
-    """Build unless the store has it. Without the cache it always compiles, and compares with what is stored.
-
-    It does the same, once, if the stored build came as someone else's binaries.
-    """
-    store = Store(home)
-    id = resolved.plan.id
-
-    def reusable() -> Build | None:
-        found = store.get(id) if effort.cache else None
-        unproven = (
-            found and found.local.installed and not home.pins.get("confirmed", (id, found.manifest.outputs), bool)
+def _reconcile(store: Store, stored: Build, stage: Path, doubted: bool) -> Build:
+    """Decide between a stored build and the same Plan compiled afresh."""
+    home, fresh = store.home, manifest.read(stage / manifest.LOCATION)
+    differing = ", ".join(_differing(stored, fresh))
+    if differing and not doubted:
+        raise WorkError(
+            f"compiled afresh, {differing} differ from build {abbrev(fresh.id)}, which was kept",
+            "remove that build and run `rocmforge cache clean`; please report this",
         )
-        return None if unproven else found
+    if differing:
+        aside = store.replace(stage, fresh.id)
+        home.report.warn(f"the stored build differed in {differing}. It was replaced, and is in {aside} until `gc`")
+        return Build(stored.path)
+    home.report.note("the result has the same bytes as the stored build")
+    home.pins.put("recompiled", (fresh.id, fresh.outputs), True)
+    if doubt(home, stored):  # what lies beside its binaries, such as a bundle's runtime, is not ours
+        store.replace(stage, fresh.id)
+    return Build(stored.path)
 
-    with home.lease(id):
-        if found := reusable():
-            return Built(id, found, reused=True)
-        with store.build_lock(id):
-            if found := reusable():
-                return Built(id, found, reused=True)
-            with _compiled(home, resolved, effort) as stage:
-                if stored := store.get(id):
-                    _compare(home, stored, manifest.read(stage / manifest.LOCATION))
-                return Built(id, store.add(stage, id), reused=False)
+
+def build(home: Home, resolved: Resolved, options: BuildOptions) -> tuple[Build, bool]:
+    """The Plan's build, and whether it was in the store already. Without the cache it compiles and compares."""
+    store, id = Store(home), resolved.plan.id
+    with home.lease(id), ExitStack() as stack:
+        stored = store.get(id)
+        if not stored or not options.cache or doubt(home, stored):
+            stack.enter_context(store.build_lock(id))
+            stored = store.get(id)  # the process that we waited for may have made it
+        reason = doubt(home, stored) if stored else None
+        if stored and not reason and options.cache:
+            return stored, True
+        if reason:
+            home.report.note(f"build {abbrev(id)} is compiled again, as {reason}")
+        from rocmforge.builder import compile
+
+        with compile.in_scratch(home, resolved, options) as stage:
+            return _reconcile(store, stored, stage, bool(reason)) if stored else store.add(stage, id), False

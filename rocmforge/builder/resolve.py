@@ -1,35 +1,42 @@
 """The second stage of resolving: fetch sources and toolchain, and give the Plan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
-from rocmforge.builder import cmake
-from rocmforge.builder.draft import Draft, enabled_features, make
+from rocmforge import manifest
+from rocmforge.builder import cmake, cmake_release
+from rocmforge.builder.draft import Draft, enabled_features
 from rocmforge.home import Home
-from rocmforge.plan import Mirror, Plan, Source, WebUI, public_url
+from rocmforge.plan import Identity, Mirror, Plan, Source, WebUI, public_url
 from rocmforge.project import layout, webui
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
-from rocmforge.source.patchfile import Change
-from rocmforge.store.builds import Request
 from rocmforge.toolchain import flags, identity, manage, needs
 from rocmforge.toolchain.base import Toolchain
 
 
 @dataclass(frozen=True)
+class BuildOptions:
+    """How to build. None of this can change the output."""
+
+    jobs: int | None = None
+    cache: bool = True
+    shared: bool = True  # use the shared cache, if the settings name one
+    claim: Callable[[str], AbstractContextManager[object]] | None = None  # a lock on a compile job
+
+
+@dataclass(frozen=True)
 class Resolved:
-    """A Plan, with what stands for its inputs on this machine."""
+    """A Plan, with what stands for its inputs on this machine. Only the Plan decides the output."""
 
     plan: Plan
-    name: str
+    recipe: Recipe  # for its name and `env`, its addresses with their credentials, and the places that errors quote
     toolchain: Toolchain
-    changes: Sequence[Change]
-    repo: str
-    mirrors: Sequence[Mirror]
-    env: dict[str, str]
-    locations: dict[str, str]
-    isolated: bool = False
+    patched: tree.Patched
+    isolated: bool = False  # the build sees no network and no home folder
+    recorded: bool = False  # the Plan was built before, so its options are not judged again
 
 
 def _public(mirror: Mirror) -> Mirror:
@@ -38,18 +45,27 @@ def _public(mirror: Mirror) -> Mirror:
     )
 
 
-def resolve(
+def identify(
     home: Home,
-    draft: Draft,
-    patched: tree.Patched | None = None,
-    *,
+    toolchain: Toolchain,
+    options: dict[str, str],
+    gfx: tuple[str, ...],
+    hip_flags: tuple[str, ...],
+    where: str | None,
     isolated: bool = False,
-    page_digest: str | None = None,
-) -> Resolved:
-    """`patched` stands in for the recipe's own patches. An `isolated` build sees no network and no home folder.
+) -> Identity:
+    """A toolchain's identity, once it is known to have all that these options and targets need."""
+    needs.require(home, toolchain, needs.of_options(options))
+    found = identity.identify(home, toolchain, needs.of_options(options))
+    if gfx:
+        box = cmake.sandbox(toolchain, home.data)
+        probe = [*(cmake.fill(flag, box) for flag in flags.for_hip(toolchain)), *hip_flags]
+        identity.check_targets(home, toolchain, found, gfx, probe, where, isolated)
+    return found
 
-    A web page with `page_digest` is used if it is here.
-    """
+
+def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Resolved:
+    """Fetch a draft's sources and toolchain, and make its Plan. `patched` stands in for the recipe's own patches."""
     recipe = draft.recipe
     store = GitStore(home)
     # Only the tree can tell whether the page needs npm. If other things are missing, it is listed with them.
@@ -61,28 +77,23 @@ def resolve(
     patched = patched or tree.prepare(store, recipe, present=False)
     number = store.build_number(patched.commit, recipe.repo) if recipe.build_number is None else recipe.build_number
     facts = layout.of_patched(store, patched)
-    if draft.wants_page and facts.page_tree and not webui.known(home, facts.page_tree, page_digest):
+    if draft.wants_page and facts.page_tree and not webui.known(home, facts.page_tree):
         needs.require(home, draft.toolchain, with_npm)
         tree.apply(store, patched.commit, patched.changes)
 
     toolchain = manage.install(home, draft.toolchain)
     draft = replace(draft, toolchain=toolchain)
     options = draft.options
-    needs.require(home, draft.toolchain, needs.of_options(options))
-    who = identity.identify(home, toolchain, needs.of_options(options))
-    if draft.targets.gfx:
-        box = cmake.sandbox(toolchain, home.data)
-        hip_flags = [*(cmake.fill(flag, box) for flag in flags.for_hip(toolchain)), *recipe.hip_flags]
-        identity.check_targets(home, toolchain, who, draft.targets.gfx, hip_flags, draft.targets.location, isolated)
+    who = identify(home, toolchain, options, draft.targets.gfx, recipe.hip_flags, draft.targets.location)
 
-    ui = webui.provide(store, recipe.ui, facts, toolchain, isolated, page_digest) if draft.wants_page else WebUI("none")
+    ui = webui.provide(store, recipe.ui, facts, toolchain) if draft.wants_page else WebUI("none")
     rpc = [facts.rpc_server] if cmake.is_on(options, "GGML_RPC") and not recipe.binaries else []
     plan = Plan(
         source=Source(public_url(recipe.repo), patched.commit, number, tuple(map(_public, recipe.mirrors))),
         patches=tuple(map(patchstore.to_plan, patched.changes)),
         tree=patched.tree,
         toolchain=who,
-        cmake_version=cmake.version(),
+        cmake_version=cmake_release.installed()[0],
         backends=recipe.backends,
         gfx=draft.targets.gfx,
         cpu=enabled_features(options),
@@ -93,19 +104,5 @@ def resolve(
         user_options={name: cmake.literal(value) for name, value in recipe.cmake.items()},
         hip_flags=tuple(map(cmake.literal, recipe.hip_flags)) if draft.targets.gfx else (),
     )
-    return Resolved(
-        plan,
-        recipe.name,
-        toolchain,
-        patched.changes,
-        recipe.repo,
-        recipe.mirrors,
-        recipe.env,
-        recipe.locations,
-        isolated,
-    )
-
-
-def requested(home: Home, recipe: Recipe, request: Request, patched: tree.Patched | None = None) -> Resolved:
-    """Both stages."""
-    return resolve(home, make(home, recipe, gfx=request.gfx, rocm=request.rocm, toolchain=request.toolchain), patched)
+    manifest.check_fits(plan)
+    return Resolved(plan, recipe, toolchain, patched)

@@ -8,12 +8,11 @@ from typing import NoReturn
 
 import click
 
-from rocmforge.cli import completion
-from rocmforge.cli.output import fail
-from rocmforge.errors import RocmforgeError, WorkError
+from rocmforge.cli import completion, output, overview
+from rocmforge.errors import InputError, RocmforgeError, WorkError
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=overview.ByTask, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="rocmforge")
 def cli() -> None:
     """Build, patch and reproduce ROCm and Vulkan variants of llama.cpp."""
@@ -23,6 +22,7 @@ for _module in iter_modules(__path__):
     for _command in getattr(import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
         cli.add_command(_command)
 completion.add_names(cli)
+overview.describe_in_full(cli)
 
 
 def main() -> NoReturn:
@@ -30,8 +30,14 @@ def main() -> NoReturn:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        cli.main(prog_name="rocmforge")
+        sys.exit(cli.main(prog_name="rocmforge", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        output.end(InputError(error.format_message()))
+    except click.Abort:
+        click.echo("Aborted!", err=True)
+        output.end(WorkError("aborted"))
     except RocmforgeError as error:
-        fail(error)
+        output.fail(error)
     except OSError as error:
-        fail(WorkError(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")))
+        output.fail(WorkError(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")))

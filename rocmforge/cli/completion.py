@@ -29,7 +29,9 @@ def add_names(command: click.Command) -> None:
     """To each argument that the usage calls RECIPE or BUILD."""
     for parameter in command.params:
         shown = parameter.human_readable_name.strip("[].")
-        if isinstance(parameter, click.Argument) and shown in ("RECIPE", "BUILD", "RESULT", "A", "B"):
+        if isinstance(parameter, click.Argument) and (
+            shown in ("RECIPE", "BUILD", "RESULT", "A", "B") or parameter.metavar == "[NAME]..."
+        ):
             parameter.type = _Named(builds=shown != "RECIPE")
     for child in command.commands.values() if isinstance(command, click.Group) else ():
         add_names(child)

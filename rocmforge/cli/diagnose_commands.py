@@ -1,13 +1,13 @@
 """explain and doctor."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING
 
 import click
 
-from rocmforge.cli import options, output
+import rocmforge
+from rocmforge.cli import output
 
 if TYPE_CHECKING:
     from rocmforge.toolchain.failures import Finding
@@ -26,9 +26,7 @@ def _lines(findings: Sequence["Finding"]) -> list[str]:
 @output.json_option
 def explain(log: IO[bytes], as_json: bool) -> None:
     """Give the cause and the fix for the failure in any build or run LOG. `-` reads standard input."""
-    from rocmforge.toolchain import failures
-
-    findings = failures.read(log)
+    findings = rocmforge.explain(log)
     output.result(as_json, {"findings": findings}, "\n".join(_lines(findings)))
 
 
@@ -39,12 +37,10 @@ def explain(log: IO[bytes], as_json: bool) -> None:
 def doctor(what: str | None, report: bool, as_json: bool) -> None:
     """Check this machine's GPUs, ROCm, variables, disk and memory, and whether BUILD can run on it."""
     from rocmforge import templates
-    from rocmforge.diagnose.doctor import Doctor, public
+    from rocmforge.diagnose.doctor import public
 
-    home = output.home()
-    build = options.find(home, what) if what else None
-    examined = Doctor(home, build.variables if build else os.environ, build)
-    findings, facts = examined.findings(), examined.facts()
+    diagnosis = rocmforge.doctor(output.home(), what)
+    findings, facts = diagnosis.findings, diagnosis.facts
     if report:
         findings = [public(finding) for finding in findings]
         text = templates.render("doctor.md", facts=facts, findings=findings).rstrip("\n")

@@ -3,15 +3,15 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import rocmforge
 from rocmforge.cli import options, output
 
 if TYPE_CHECKING:
-    from rocmforge.home import Home
-    from rocmforge.measure.results import Result
+    from rocmforge.measure.compare import Comparison
 
 _shown = options.together(
     click.option(
@@ -22,15 +22,11 @@ _shown = options.together(
 )
 
 
-def _show(
-    home: "Home", measured: Sequence["Result"], form: str, plots: Sequence[Path], as_json: bool, **more: object
-) -> None:
+def _show(comparison: "Comparison", form: str, plots: Sequence[Path], as_json: bool, **more: object) -> None:
     import msgspec
 
-    from rocmforge.measure import compare, plot, render
+    from rocmforge.measure import plot, render
 
-    comparison = compare.compare(measured)
-    comparison.notes += compare.build_notes(home, measured)
     if as_json:
         output.emit(msgspec.structs.asdict(comparison) | more)
     elif form == "markdown":
@@ -52,17 +48,9 @@ def _show(
 @options.workload
 @click.option("--strict", is_flag=True, help="Exit with 1 if a check could not run.")
 @output.json_option
-def test(what: str, strict: bool, as_json: bool, **given: str | None) -> None:
+def test(what: str, strict: bool, as_json: bool, **given: Any) -> None:
     """Check that BUILD starts, uses the GPU, and computes what a baseline does."""
-    from rocmforge.measure import checks
-    from rocmforge.store.builds import Store
-    from rocmforge.workflows import executor
-
-    home = output.home()
-    with executor.start(home) as here:
-        build = options.find(home, what)
-        wanted = checks.usual(options.checks(checks.of_recipe(home, build), given), build)
-        report = here.test(build, wanted, checks.baseline(home, wanted, Store(home).before(build)))
+    report = rocmforge.test(output.home(), what, **given)
     summary = {"id": report.id, "status": report.status, "checks": report.checks}
     rows = ((check.name, check.status, check.detail) for check in report.checks)
     output.table(as_json, summary, ("check", "result", "detail"), rows)
@@ -94,26 +82,21 @@ def bench(
     form: str,
     plots: tuple[Path, ...],
     as_json: bool,
-    **given: str | None,
+    **given: Any,
 ) -> None:
     """Measure builds in turns, store the results, and compare them with the first."""
-    from rocmforge.measure import checks
-    from rocmforge.measure.bench import Method
     from rocmforge.recipe import values
-    from rocmforge.workflows import executor
 
     modes = tuple(
         values.choice(word, ("none", "layer", "row", "tensor"), "split mode", "--split-mode")
         for word in values.words(split_mode)
     )
     counts = tuple(values.whole(word, 1, 64, "--gpus") for word in values.words(gpus))
-    method = Method(tool, values.words(kv.lower()), modes, counts, tokenizer, book_url, even_if_busy)
+    method = rocmforge.Method(tool, values.words(kv.lower()), modes, counts, tokenizer, book_url, even_if_busy)
     home = output.home()
-    with executor.start(home) as here:
-        found = [options.find(home, what) for what in builds]
-        measured = here.bench(found, builds, options.checks(checks.of_recipe(home, found[0]), given), method)
+    measured = rocmforge.bench(home, builds, method, **given)
     home.report.note(f"stored as run {measured[0].run}")
-    _show(home, measured, form, plots, as_json, run=measured[0].run, results=measured)
+    _show(rocmforge.compare(home, measured), form, plots, as_json, run=measured[0].run, results=measured)
 
 
 @click.command()
@@ -121,10 +104,7 @@ def bench(
 @_shown
 def compare(sources: tuple[str, ...], form: str, plots: tuple[Path, ...], as_json: bool) -> None:
     """Compare results with the first. Each is a build, a run, `-`, or a file of llama-bench or llama-benchy."""
-    from rocmforge.measure import sources as results
-
-    home = output.home()
-    _show(home, results.gather(home, sources), form, plots, as_json)
+    _show(rocmforge.compare(output.home(), sources), form, plots, as_json)
 
 
 COMMANDS = (test, bench, compare)

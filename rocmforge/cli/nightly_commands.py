@@ -5,17 +5,18 @@ from pathlib import Path
 
 import click
 
+import rocmforge
 from rocmforge.cli import options, output
 from rocmforge.cli.patch_commands import show_notices
-from rocmforge.errors import InputError, WorkError
+from rocmforge.errors import WorkError
 from rocmforge.wording import abbrev
 
 
 @click.command()
-@click.argument("names", metavar="[RECIPE]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1)
 @options.machine
 @options.scheduler
-@click.option("--max-builds", type=click.IntRange(1), default=4, show_default=True, help="For each recipe.")
+@click.option("--max-builds", type=click.IntRange(1), default=4, show_default=True, help="For each name.")
 @click.option("--keep", type=click.IntRange(1), default=30, show_default=True, help="Reports to keep.")
 @click.option("--on-failure", metavar="COMMAND", help="A shell line; $ROCMFORGE_REPORT names the report.")
 @click.option(
@@ -39,12 +40,13 @@ def nightly(
     folder: Path | None,
     as_json: bool,
 ) -> None:
-    """Fetch, rebase, build and check each RECIPE, and only then move its pin. Default: all that have a build."""
-    from rocmforge.store.builds import Request
-    from rocmforge.workflows import executor, nightly, nightly_report
-    from rocmforge.workflows import schedule as schedules
+    """Rebase, rebuild and check each NAME as it was asked for, and only then move its pin and the name.
 
+    NAME may also be a recipe. Default: every name that was built from a recipe.
+    """
     if schedule:
+        from rocmforge.workflows import schedule as schedules
+
         given = {
             "rocm": rocm,
             "toolchain": toolchain,
@@ -62,34 +64,29 @@ def nightly(
         paths, line = schedules.write(schedule, arguments, at, folder)
         return output.result(as_json, {"files": paths, "line": line}, "\n".join([*map(str, paths), line]))
     home = output.home()
-    if not (recipes := names or nightly.built_before(home)):
-        raise InputError("no recipe has been built yet", "name one: rocmforge nightly RECIPE")
-
-    def night(name: str) -> nightly.Result:
-        home.report.note(f"recipe {name}")
-        result = nightly.run_one(machines, name, Request("", rocm, toolchain, gfx), max_builds=max_builds)
-        show_notices(result.notices)
-        for warning in result.warnings:
-            home.report.warn(warning)
-        if result.error:
-            output.show_error(
-                WorkError(f"at {abbrev(result.first_bad)}: {result.error}" if result.first_bad else result.error)
-            )
-        return result
-
-    with executor.start(home, jobs, scheduler) as machines:
-        results = machines.each(night, recipes)
-    path = nightly_report.write(home, results, keep)
-    if path:
-        home.report.note(f"report: {path}")
-    rows = (
-        (result.recipe, result.status, abbrev(result.new or "-"), abbrev(result.build or "-")) for result in results
+    machine = rocmforge.Request(rocm=rocm, toolchain=toolchain, gfx=gfx)
+    done = rocmforge.nightly(
+        home,
+        names,
+        machine,
+        jobs=jobs,
+        scheduler=scheduler,
+        max_builds=max_builds,
+        keep_reports=keep,
+        on_failure=on_failure,
     )
-    output.table(as_json, results, ("recipe", "status", "commit", "build"), rows)
-    if path and not all(result.ok for result in results):
-        if on_failure:
-            nightly_report.on_failure(home, on_failure, results, path)
-        sys.exit(1)
+    for night in done.results:
+        show_notices(night.notices)
+        for warning in night.warnings:
+            home.report.warn(warning)
+        if night.error:
+            place = f" at {abbrev(night.first_bad)}" if night.first_bad else ""
+            output.show_error(WorkError(f"{night.name}{place}: {night.error}"))
+    if done.report:
+        home.report.note(f"report: {done.report}")
+    rows = ((night.name, night.status, abbrev(night.new or "-"), abbrev(night.build or "-")) for night in done.results)
+    output.table(as_json, done.results, ("name", "status", "commit", "build"), rows)
+    sys.exit(not all(night.ok for night in done.results))
 
 
 COMMANDS = (nightly,)

@@ -1,18 +1,11 @@
 """Options that several commands share."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from rocmforge.home import Home
-    from rocmforge.manifest import Manifest
-    from rocmforge.recipe.check_settings import Checks
-    from rocmforge.recipe.model import Recipe
-    from rocmforge.store.builds import Build
+from rocmforge.errors import InputError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,31 +51,12 @@ workload = together(
 )
 
 
-def check_keys(given: dict[str, str | None]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if value is not None}
-
-
-def checks(base: "Checks", given: dict[str, str | None]) -> "Checks":
-    from rocmforge.recipe.check_settings import merged
-    from rocmforge.recipe.schema import CheckKeys
-
-    return merged(
-        base, CheckKeys(**check_keys(given)), Path.cwd(), lambda key: "--check" if key == "run" else f"--{key}"
-    )
-
-
-def load(home: "Home", what: str, added: tuple[str, ...] = (), removed: tuple[str, ...] = ()) -> "Recipe":
-    """A recipe with --with and --without applied. Says which file it is."""
-    from rocmforge.recipe import adjust, load
-
-    recipe = load.load(home, what)
-    home.report.note(f"recipe {recipe.name}: {recipe.path}")
-    if recipe.overlay:
-        from rocmforge.patches import overlay
-
-        if stale := overlay.stale(home, recipe):
-            home.report.warn(stale)
-    return adjust.without_patches(adjust.with_patches(home, recipe, added), removed)
+def pairs(given: tuple[str, ...], flag: str) -> dict[str, str]:
+    """The KEY=VALUE words of an option."""
+    for pair in given:
+        if "=" not in pair:
+            raise InputError(f"{flag} {pair} has no value", f"write {flag} {pair}=VALUE")
+    return dict(pair.split("=", 1) for pair in given)
 
 
 def command_line(words: tuple[str, ...]) -> tuple[str, ...]:
@@ -90,36 +64,3 @@ def command_line(words: tuple[str, ...]) -> tuple[str, ...]:
     if not words:
         raise click.UsageError("name a program to run, after --")
     return words
-
-
-def is_working_folder(home: "Home", what: str) -> bool:
-    """A recipe's name wins over a folder of that name, which can be written as ./NAME."""
-    from rocmforge.recipe import lookup
-
-    return os.path.isdir(what) and what not in lookup.available(home, "recipes")
-
-
-def find(home: "Home", what: str) -> "Build":
-    from rocmforge.recipe import withdrawn
-    from rocmforge.store.builds import Store
-
-    build = Store(home).find(what)
-    withdrawn.warn(home, build.manifest)
-    return build
-
-
-def is_bundle(what: str) -> bool:
-    if not os.path.isfile(what):
-        return False
-    with open(what, "rb") as file:
-        return file.read(4) == b"\x28\xb5\x2f\xfd" or what.endswith(".zst")
-
-
-def manifest_of(home: "Home", what: str) -> "Manifest":
-    """Of a build, or of a bundle, which is checked."""
-    if not is_bundle(what):
-        return find(home, what).manifest
-    from rocmforge.share import bundle
-
-    with bundle.opened(home, Path(what)) as (_, made, _):
-        return made

@@ -1,10 +1,12 @@
 """What the user sees. Results go to stdout, and all else to stderr."""
 
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -17,16 +19,7 @@ if TYPE_CHECKING:
 
     from rocmforge.home import Home
 
-_WANTS_JSON = False
-
-
-def _remember_json(_context: click.Context, _option: click.Parameter, value: bool) -> bool:
-    global _WANTS_JSON
-    _WANTS_JSON = value
-    return value
-
-
-json_option = click.option("--json", "as_json", is_flag=True, callback=_remember_json, help="Print one JSON document.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
 def _printable(text: str) -> str:
@@ -60,17 +53,26 @@ def show_error(error: RocmforgeError) -> None:
         say("  fix:", error.fix, "green")
 
 
-def fail(error: RocmforgeError) -> NoReturn:
-    show_error(error)
-    if _WANTS_JSON:
+def end(error: RocmforgeError) -> NoReturn:
+    """Exit for an error that has been shown. With --json, it is also the one document."""
+    if "--json" in takewhile(lambda word: word != "--", sys.argv):
         emit({"error": {"message": error.message, "where": error.where, "fix": error.fix}})
     sys.exit(error.status)
 
 
+def fail(error: RocmforgeError) -> NoReturn:
+    show_error(error)
+    end(error)
+
+
 def table(as_json: bool, items: object, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(headers), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(headers))]
-    result(as_json, items, "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    """Print rows as wide as the terminal allows, or as long as they are if piped. With --json, print `items`."""
+    if as_json:
+        return emit(items)
+    from rocmforge.cli import columns
+
+    cells = [list(headers), *([" ".join(str(cell).splitlines()) for cell in row] for row in rows)]
+    result(False, None, columns.lay_out(cells, shutil.get_terminal_size((0, 0)).columns or None))
 
 
 def duration(seconds: float) -> str:
@@ -130,11 +132,8 @@ class Terminal(Reporter):
         say("warning:", message, "yellow")
 
 
-def home(*, block_gc: bool = False) -> "Home":
-    """With `block_gc`, gc waits until the command ends."""
+def home() -> "Home":
+    """The user's home, reporting to the terminal."""
     from rocmforge.home import Home
 
-    found = Home.default(Terminal())
-    if block_gc:
-        click.get_current_context().with_resource(found.block_gc())
-    return found
+    return Home.default(Terminal())

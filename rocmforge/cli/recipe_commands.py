@@ -1,35 +1,18 @@
 """recipes, check, new and schema."""
 
-from typing import Any
-
 import click
 
-from rocmforge.cli import options, output
-from rocmforge.errors import InputError
+import rocmforge
+from rocmforge.cli import output
 
 
 @click.command()
 @output.json_option
 def recipes(as_json: bool) -> None:
     """List the recipes that can be built by name."""
-    from rocmforge.recipe import load, lookup
-
-    home = output.home()
-    items: list[dict[str, Any]] = []
-    for name, path in lookup.available(home, "recipes").items():
-        try:
-            recipe = load.load(home, path)
-            about = {"description": recipe.description, "backends": recipe.backends, "built_with": recipe.built_with}
-        except InputError as error:
-            about = {"description": f"broken: {error.message}", "backends": (), "built_with": ()}
-        items.append({"name": name, "path": path, "shipped": lookup.is_shipped(path), **about})
+    items = rocmforge.recipes(output.home())
     rows = (
-        (
-            item["name"],
-            "shipped" if item["shipped"] else item["path"],
-            ", ".join(item["built_with"]) or "never",
-            item["description"],
-        )
+        (item.name, "shipped" if item.shipped else item.path, ", ".join(item.built_with) or "never", item.description)
         for item in items
     )
     output.table(as_json, items, ("name", "from", "built with ROCm", "description"), rows)
@@ -69,16 +52,16 @@ def new(
 ) -> None:
     """Write ./recipes/NAME.yaml. NAME may also be a path."""
     from rocmforge.recipe import from_cmake
-    from rocmforge.source import create
+    from rocmforge.workflows import new_recipe
 
     home = output.home()
     imported = from_cmake.parse(from_cmake.text_of(pasted)) if pasted is not None else from_cmake.Imported()
     if built:
-        from rocmforge.share import remake
+        from rocmforge.workflows import sharing
 
-        path = remake.write_recipe(home, options.manifest_of(home, built), name)
+        path = new_recipe.of_build(home, sharing.manifest_of(home, built), name)
     else:
-        path = create.new(home, name, extends, repo, at, imported.keys)
+        path = new_recipe.new(home, name, extends, repo, at, imported.keys)
     for setting, reason in imported.dropped.items():
         home.report.note(f"dropped {setting}: {reason}")
     output.result(as_json, {"name": path.stem, "path": path, "dropped": imported.dropped}, path)

@@ -1,11 +1,13 @@
 """bisect and matrix."""
 
 import sys
+from typing import Any
 
 import click
 
+import rocmforge
 from rocmforge.cli import options, output
-from rocmforge.errors import InputError, WorkError
+from rocmforge.errors import WorkError
 from rocmforge.wording import abbrev
 
 
@@ -35,39 +37,24 @@ def bisect(
     added: tuple[str, ...],
     removed: tuple[str, ...],
     as_json: bool,
-    **given: str | None,
+    **given: Any,
 ) -> None:
     """Find the patch, or the upstream commit, that broke a check, a command or the speed."""
-    from rocmforge.recipe import adjust
-    from rocmforge.source.gitstore import GitStore
-    from rocmforge.store.builds import Request, Store
-    from rocmforge.workflows import candidates, executor
-    from rocmforge.workflows.ablate import ablate as measure_steps
-    from rocmforge.workflows.bisect import bisect as search
-
-    if (bad and not good) or (ablate and (good or command)) or (command and given["run"]):
-        raise click.UsageError("--bad needs --good; --ablate, --command and --check do not go together")
-    home = output.home()
-    keys = options.check_keys(given) | ({"run": "speed"} if ablate else {"run": ""} if command else {})
-    recipe = adjust.with_keys(home, options.load(home, name, added, removed), {"checks": keys})
-    request = Store(home).request(recipe.name, Request("", rocm, toolchain, gfx))
-    with executor.start(home, jobs) as here:
-        store = GitStore(home)
-        states = (
-            candidates.commits(store, recipe, good, bad) if good else candidates.patches(store, recipe, by_stack=ablate)
-        )
-        if ablate:
-            steps = measure_steps(here, states, request, recipe.checks)
-            rows = [
-                (step.name, gain.test, f"{gain.value:.2f}", f"{gain.ratio:.3f}x, {gain.verdict}" if gain.ratio else "")
-                for step in steps
-                for gain in step.gains
-            ]
-            for step in steps:
-                if step.error:
-                    home.report.warn(f"{step.name} does not build, so the next gain includes it: {step.error}")
-            return output.table(as_json, steps, ("with", "test", "t/s", "over the step before"), rows)
-        found = search(here, states, request, recipe.checks, command)
+    home, request = output.home(), rocmforge.Request(name, rocm, toolchain, gfx, None, added, removed)
+    if ablate and (good or bad or command):
+        raise click.UsageError("--ablate does not go with --good, --bad or --command")
+    if ablate:
+        steps = rocmforge.ablate(home, request, jobs=jobs, **given)
+        rows = [
+            (step.name, gain.test, f"{gain.value:.2f}", f"{gain.ratio:.3f}x, {gain.verdict}" if gain.ratio else "")
+            for step in steps
+            for gain in step.gains
+        ]
+        for step in steps:
+            if step.error:
+                home.report.warn(f"{step.name} does not build, so the next gain includes it: {step.error}")
+        return output.table(as_json, steps, ("with", "test", "t/s", "over the step before"), rows)
+    found = rocmforge.bisect(home, request, good=good, bad=bad, command=command, jobs=jobs, **given)
     output.result(as_json, found, "\n".join(dict.fromkeys([*found.candidates, found.title])).strip())
     if not found.first_bad:
         output.show_error(WorkError("the first bad one is among these; all but the last could not be tried"))
@@ -98,37 +85,17 @@ def matrix(
     jobs: int | None,
     scheduler: str | None,
     as_json: bool,
-    **given: str | None,
+    **given: Any,
 ) -> None:
     """Build every combination. With --model, also test, bench and rank them."""
-    from rocmforge.measure import compare, results
-    from rocmforge.source import create
-    from rocmforge.store.builds import Request
-    from rocmforge.workflows import executor, matrix, variants
-
-    home = output.home()
-    if winner and (not given["model"] or len(variants.axes(vary, len(names)).get("gfx", ())) > 1):
-        raise InputError("--write needs one ranking", "give --model, and do not vary gfx")
-    path = create.place(home, winner) if winner else None
-    if given["model"] and not scheduler:
-        results.model_facts(home, given["model"])
-    combinations = variants.combinations(
-        home, [options.load(home, name) for name in names], vary, Request("", rocm, toolchain, gfx)
-    )
-    with executor.start(home, jobs, scheduler) as machines:
-        cells = matrix.run(machines, combinations, options.check_keys(given))
+    machine = rocmforge.Request(rocm=rocm, toolchain=toolchain, gfx=gfx)
+    cells = rocmforge.matrix(output.home(), names, vary, machine, write=winner, jobs=jobs, scheduler=scheduler, **given)
     rows = []
-    for variant, cell in zip(combinations, cells, strict=True):
+    for cell in cells:
         if cell.error:
-            output.show_error(WorkError(f"{variant.label}: {cell.error}"))
-        speed = f"{cell.speed:.3f}x" + f", {cell.verdict}" * bool(cell.verdict) if cell.speed else "-"
-        rows.append((variant.label, cell.status, abbrev(cell.build or "-"), cell.rank or "-", speed))
-        if path and cell.rank == 1:
-            home.report.note(
-                f"wrote {variants.write(home, variant, path)}; for all figures: rocmforge compare {cell.run}"
-            )
-            if cell.verdict == compare.UNCLEAR:
-                home.report.warn("it is not clearly faster than the first; more --rounds would tell")
+            output.show_error(WorkError(f"{cell.label}: {cell.error}"))
+        speed = ", ".join(filter(None, (f"{cell.speed:.3f}x", cell.verdict))) if cell.speed else "-"
+        rows.append((cell.label, cell.status, abbrev(cell.build or "-"), cell.rank or "-", speed))
     width = 5 if given["model"] else 3
     output.table(as_json, cells, ("variant", "status", "build", "rank", "speed")[:width], (row[:width] for row in rows))
     sys.exit(any(cell.status != "built" for cell in cells))

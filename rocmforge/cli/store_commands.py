@@ -1,78 +1,62 @@
-"""list, show, run and remove."""
+"""list, status, show, run and remove."""
 
+import shlex
 import sys
-from typing import Any
 
 import click
 
+import rocmforge
 from rocmforge.cli import options, output
 from rocmforge.wording import abbrev
+
+
+def _joined(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)
 
 
 @click.command("list")
 @output.json_option
 def list_builds(as_json: bool) -> None:
     """List the builds in the store, newest first."""
-    from rocmforge.measure import checks
-    from rocmforge.recipe import withdrawn
-    from rocmforge.store.builds import Store
-    from rocmforge.workflows import gc
-
     home = output.home()
-    store = Store(home)
-    reasons, held = withdrawn.reasons(home), gc.held(home)
-    names: dict[str, list[str]] = {}
-    for name, reference in store.references().items():
-        names.setdefault(reference.id, []).append(name)
-    items: list[dict[str, Any]] = []
-    for build in store.each():
-        id, made = build.path.name, build.manifest
-        plan = made.plan
-        items.append(
-            {
-                "id": id,
-                "recipe": made.recipe,
-                "references": names.get(id, []),
-                "in_use": held.get(id) == "in use",
-                "running": home.leased(id),
-                "held": held.get(id),
-                "checks": {check.name: check.status for check in checks.last(home, id)},
-                "commit": plan.source.commit,
-                "patches": len(plan.patches),
-                "backends": plan.backends,
-                "gfx": plan.gfx,
-                "rocm": plan.toolchain.version,
-                "time": made.observed.get("time", ""),
-                "path": build.path,
-                "withdrawn": withdrawn.warnings(home, made, reasons),
-            }
-        )
-    for warning in (warning for item in items for warning in item["withdrawn"]):
+    builds = rocmforge.list_builds(home)
+    for warning in (warning for build in builds for warning in build.withdrawn):
         home.report.warn(warning)
-    items.sort(key=lambda item: item["time"], reverse=True)
     rows = (
         (
-            abbrev(item["id"]),
-            ",".join(item["references"]) or f"({item['recipe']})",
-            item["commit"][:9],
-            item["patches"],
-            ",".join((*item["backends"], *item["gfx"])),
-            item["rocm"] or "-",
-            item["time"],
-            ", ".join(
-                filter(
-                    None,
-                    (
-                        item["held"],
-                        "running" * item["running"],
-                        "failed a check" * ("failed" in item["checks"].values()),
-                    ),
-                )
-            ),
+            abbrev(build.id),
+            _joined(*build.references) or f"({build.recipe})",
+            build.commit[:9],
+            build.patches,
+            " ".join((*build.backends, *build.gfx)),
+            build.rocm or "-",
+            build.time[:16].replace("T", " "),
+            _joined(build.held, build.running and "running", "failed" in build.checks.values() and "failed a check"),
+            _joined(*build.differs),
         )
-        for item in items
+        for build in builds
     )
-    output.table(as_json, items, ("id", "recipe", "commit", "patches", "for", "ROCm", "built", "state"), rows)
+    headers = ("id", "name", "commit", "patches", "for", "ROCm", "built", "state", "differs by")
+    output.table(as_json, builds, headers, rows)
+
+
+@click.command()
+@output.json_option
+def status(as_json: bool) -> None:
+    """Show each name: its build, whether it is in use, how its last night went, and any rebase that is waiting."""
+    names = rocmforge.status(output.home())
+    rows = (
+        (
+            name.name,
+            abbrev(name.build),
+            _joined(name.in_use and "in use", name.service) or "-",
+            f"{name.night.status} on {name.night.time[:10]}" if name.night else "-",
+            f"waiting in {name.rebase}" if name.rebase else "-",
+            shlex.join([name.request.recipe, *name.request.overrides]) if name.request.recipe else "a bundle",
+        )
+        for name in names
+    )
+    output.table(as_json, names, ("name", "build", "use", "last night", "rebase", "built from"), rows)
 
 
 @click.command()
@@ -80,7 +64,7 @@ def list_builds(as_json: bool) -> None:
 @output.json_option
 def show(build: str, as_json: bool) -> None:
     """Show what BUILD holds. With --json, its whole manifest."""
-    found = options.find(output.home(), build)
+    found = rocmforge.find(output.home(), build)
     made = found.manifest
     plan, who = made.plan, made.plan.toolchain
     fields = {
@@ -93,10 +77,11 @@ def show(build: str, as_json: bool) -> None:
         "for": " ".join((*plan.backends, *plan.gfx)),
         "cpu": " ".join(plan.cpu),
         "libraries": " ".join(name for name, on in plan.libraries.items() if on),
-        "options": " ".join(f"{name}={plan.cmake[name]}" for name in plan.user_options),
-        "web page": f"{plan.ui.kind} {(plan.ui.digest or '')[:12]}",
+        "options": " ".join(f"{name}={plan.cmake.get(name)}" for name in plan.user_options),
+        "web page": f"{plan.ui.kind} {abbrev(plan.ui.digest or '')}",
         "binaries": " ".join(plan.binaries),
         "env": " ".join(f"{name}={value}" for name, value in found.env.items()),
+        "made by": f"rocmforge {made.observed.get('rocmforge', '0.2.0 or earlier')}, CMake {plan.cmake_version}",
         "path": str(found.path),
     }
     lines = (f"{name:<11}{(value or '-').replace(chr(10), chr(10) + ' ' * 11)}" for name, value in fields.items())
@@ -111,23 +96,16 @@ def run(build: str, command: tuple[str, ...]) -> None:
     from rocmforge.runtime import launch
 
     home = output.home()
-    sys.exit(launch.run(home, options.find(home, build), options.command_line(command)))
+    sys.exit(launch.run(home, rocmforge.find(home, build), options.command_line(command)))
 
 
 @click.command()
 @click.argument("builds", metavar="BUILD...", nargs=-1, required=True)
 @output.json_option
 def remove(builds: tuple[str, ...], as_json: bool) -> None:
-    """Delete builds from the store."""
-    from rocmforge.store.builds import Store
-    from rocmforge.workflows import gc
-
-    store = Store(output.home())
-    found = list(dict.fromkeys(store.find(what) for what in builds))
-    for build in found:
-        gc.remove(store, build)
-    ids = [build.path.name for build in found]
+    """Delete builds from the store. Given a name whose build has other names too, delete only that name."""
+    ids = rocmforge.remove(output.home(), builds)
     output.result(as_json, {"removed": ids}, "\n".join(f"removed {abbrev(id)}" for id in ids))
 
 
-COMMANDS = (list_builds, show, run, remove)
+COMMANDS = (list_builds, status, show, run, remove)

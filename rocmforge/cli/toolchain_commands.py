@@ -65,7 +65,8 @@ def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
     """Install `debian`, or AMD's archive of a ROCm version."""
     from rocmforge.toolchain import catalog, manage, needs
 
-    home = output.home(block_gc=True)
+    home = output.home()
+    click.get_current_context().with_resource(home.block_gc())
     chosen = catalog.by_name_or_version(home, what, gfx, fresh=refresh)
     needs.require(home, chosen, ())
     installed = manage.install(home, chosen)

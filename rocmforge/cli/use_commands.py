@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rocmforge.cli import options, output
-from rocmforge.errors import InputError
+import rocmforge
+from rocmforge.cli import output
 from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
@@ -25,28 +25,20 @@ def _show(home: "Home", now: "InUse", as_json: bool) -> None:
 
 @click.command()
 @click.argument("what", metavar="BUILD")
-@click.option("--follow", is_flag=True, help="BUILD is a recipe's name: also use each build that `nightly` promotes.")
+@click.option("--follow", is_flag=True, help="BUILD is a name: also use each build that it moves to.")
 @output.json_option
 def use(what: str, follow: bool, as_json: bool) -> None:
     """Put BUILD's binaries on the PATH. What is running goes on."""
-    from rocmforge.runtime import use
-    from rocmforge.store.builds import Store
-
-    home = output.home(block_gc=True)
-    build = options.find(home, what)
-    if follow and not Store(home).named(what):
-        raise InputError(f"{what} is not a recipe's name", "name one, or leave out --follow")
-    _show(home, use.use(home, build, what if follow else None), as_json)
+    home = output.home()
+    _show(home, rocmforge.use(home, what, follow=follow), as_json)
 
 
 @click.command()
 @output.json_option
 def rollback(as_json: bool) -> None:
     """Undo the last `use`."""
-    from rocmforge.runtime import use
-
-    home = output.home(block_gc=True)
-    _show(home, use.rollback(home), as_json)
+    home = output.home()
+    _show(home, rocmforge.rollback(home), as_json)
 
 
 @click.command()
@@ -55,9 +47,8 @@ def rollback(as_json: bool) -> None:
 @output.json_option
 def gc(keep: int, dry_run: bool, as_json: bool) -> None:
     """Delete the builds and downloaded toolchains that nothing needs."""
-    from rocmforge.workflows import gc
 
-    done = gc.collect(output.home(), newest=keep, dry_run=dry_run)
+    done = rocmforge.gc(output.home(), keep=keep, dry_run=dry_run)
     verb = "would remove" if dry_run else "removed"
     lines = [f"{verb} {name}" for name in (*(abbrev(id) for id in done.builds), *done.toolchains)]
     output.result(as_json, done, "\n".join([*lines, f"{done.bytes / 2**20:.0f} MiB in all"]))

@@ -1,7 +1,7 @@
 """Runs a build's checks. One that cannot run here is skipped, and never passed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +13,11 @@ from rocmforge import files
 from rocmforge.builder import cpu
 from rocmforge.home import Home
 from rocmforge.measure import bench, compare, devices, quality, results, runner
-from rocmforge.recipe import load
+from rocmforge.recipe import adjust, load, lookup
 from rocmforge.recipe.check_settings import BINARIES, Checks
 from rocmforge.runtime import launch
 from rocmforge.store.builds import Build, Store
+from rocmforge.store.names import Request
 
 Status = Literal["passed", "failed", "skipped", "postponed"]
 
@@ -155,7 +156,7 @@ class _Tester:
         detail = ", ".join(f"{line.test} at {line.ratios[1]:.3f} of the baseline" for line in lines)
         slow = [line for line in lines if (line.ratios[1] or 0) < 1 - self.checks.max_slowdown / 100]
         if any(line.verdicts[1] == compare.SLOWER for line in slow):
-            raise _FailedError(f"{detail}; it may be {self.checks.max_slowdown:g}% slower")
+            raise _FailedError(f"{detail}; the limit is {self.checks.max_slowdown:g}% slower")
         if slow:
             raise _SkippedError(f"{detail}, with too much noise to tell; raise `rounds`")
         return detail
@@ -177,7 +178,7 @@ class _Tester:
 
 
 def run(home: Home, build: Build, checks: Checks, baseline: Build | None) -> Report:
-    """Nothing is stored."""
+    """Run checks on a build. Nothing is stored."""
     if checks.model:
         results.model_facts(home, checks.model)
     tester = _Tester(home, build, checks, baseline)
@@ -189,7 +190,13 @@ def run(home: Home, build: Build, checks: Checks, baseline: Build | None) -> Rep
     return Report(build.manifest.id, done, tester.measured)
 
 
+def run_on_first(home: Home, builds: Sequence[Build], checks: Checks) -> Report:
+    """Run checks on the first build. A second one is the baseline."""
+    return run(home, builds[0], checks, builds[1] if builds[1:] else None)
+
+
 def save(home: Home, report: Report) -> Report:
+    """Store what checks found and measured."""
     for result in report.measured:
         results.save(home, result)
     files.write_atomic(home.checks / f"{report.id}.json", files.pretty_json(report.checks))
@@ -197,20 +204,30 @@ def save(home: Home, report: Report) -> Report:
 
 
 def last(home: Home, id: str) -> list[Check]:
-    path = home.checks / f"{id}.json"
-    return msgspec.json.decode(path.read_bytes(), type=list[Check]) if path.exists() else []
+    """What a build's last checks found. Nothing, if it had none or their record is damaged."""
+    try:
+        return msgspec.json.decode((home.checks / f"{id}.json").read_bytes(), type=list[Check])
+    except (OSError, msgspec.DecodeError):
+        return []
 
 
 def of_recipe(home: Home, build: Build) -> Checks:
-    """Those of the recipe that the build's name came from."""
-    path = build.reference and build.reference.request.recipe
-    return load.load(home, path).checks if path and Path(path).exists() else Checks()
+    """The checks of the Request that a build's name holds."""
+    request = build.reference.request if build.reference else Request()
+    path = lookup.current_file(home, Path(request.recipe))
+    if not path.is_file():
+        return Checks()
+    own = {key: value for key, value in request.settings.items() if key == "checks"}
+    return adjust.with_keys(home, load.load(home, path), own).checks
 
 
 def usual(checks: Checks, build: Build) -> Checks:
     """What `test` runs if nothing is named: all that makes sense for this build, but speed."""
-    return checks if checks.run else checks.only("start", "ops", "quality", *["gpu"] * devices.wants_gpu(build))
+    return (
+        checks if checks.run else checks.only("start", "ops", "quality", *(["gpu"] if devices.wants_gpu(build) else []))
+    )
 
 
 def baseline(home: Home, checks: Checks, otherwise: Build | None) -> Build | None:
+    """The build that checks compare with: the one that they name, or else `otherwise`."""
     return Store(home).find(checks.baseline) if checks.baseline else otherwise

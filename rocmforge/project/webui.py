@@ -48,8 +48,8 @@ def keep(home: Home, made: Path) -> str:
 def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isolated: bool) -> Path:
     assert layout.page_app and layout.page_scope and layout.page_tree
     trees.export(store, layout.page_tree, work / layout.page_scope)
-    npm = needs.npm(toolchain)
-    assert npm
+    if not (npm := needs.npm(toolchain)):
+        raise WorkError("the web page needs Node.js and npm", "install them")
     # The user's Node.js may be in their home folder, which an isolated build does not see.
     node = {} if toolchain.self_contained else {"node": Path(npm).parents[1]}
     box = sandbox.Sandbox(
@@ -94,15 +94,16 @@ def _unpacked(home: Home, keys: WebUIKeys, work: Path) -> Path:
     return min(work.rglob("index.html"), key=lambda path: len(path.parts), default=work / "index.html").parent
 
 
-def known(home: Home, source: str | None, wanted: str | None = None) -> str | None:
-    """The digest of the wanted page, or else of the one made from this source, if it is here."""
-    digests = filter(None, (wanted, home.pins.get("page", source, str)))
-    return next((digest for digest in digests if folder(home, digest).exists()), None)
+def known(home: Home, source: str | None) -> str | None:
+    """The digest of the page that this home made from a source, if it is still here."""
+    digest = home.pins.get("page", source, str)
+    return digest if digest and folder(home, digest).exists() else None
 
 
 def provide(
-    store: GitStore, ui: str | WebUIKeys, layout: Layout, toolchain: Toolchain, isolated: bool, wanted: str | None
+    store: GitStore, ui: str | WebUIKeys, layout: Layout, toolchain: Toolchain, isolated: bool = False
 ) -> WebUI:
+    """A tree's web page, made from its sources or taken from a pinned archive."""
     home = store.home
     archive = ui if isinstance(ui, WebUIKeys) else None
     if not layout.page_app:
@@ -110,7 +111,7 @@ def provide(
             raise WorkError("this tree takes no prebuilt web page", "remove `ui:` from the recipe")
         return WebUI("in-tree")
     source = archive.sha256 if archive else layout.page_tree
-    if not (digest := known(home, source, wanted)):
+    if not (digest := known(home, source)):
         with home.lock(f"page-{source}", "making the web page"), Store(home).scratch() as work:
             if not (digest := known(home, source)):
                 with home.report.step("make the web page"):

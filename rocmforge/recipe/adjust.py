@@ -1,7 +1,8 @@
 """Changes to a recipe for one run: --with, --without, -D and --set."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import msgspec
 from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home
-from rocmforge.recipe import load, lookup, stacks
+from rocmforge.recipe import check_settings, load, lookup, stacks
+from rocmforge.recipe.check_settings import Checks
 from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.recipe.schema import PatchKeys, RecipeKeys
 
@@ -22,22 +24,26 @@ class _CommandLine(yamlfile.Document):
         return f"--set {key[0]}"
 
 
-def _pairs(given: Sequence[str], flag: str) -> dict[str, str]:
-    for pair in given:
-        if "=" not in pair:
-            raise InputError(f"{flag} {pair} has no value", f"write {flag} {pair}=VALUE")
-    return dict(pair.split("=", 1) for pair in given)
-
-
-def with_settings(home: Home, recipe: Recipe, defines: Sequence[str] = (), settings: Sequence[str] = ()) -> Recipe:
-    """Apply KEY=VALUE pairs: CMake options, and the recipe's own keys."""
-    return with_keys(home, recipe, _pairs(settings, "--set") | {"cmake": _pairs(defines, "-D")})
-
-
 def with_keys(home: Home, recipe: Recipe, keys: dict[str, Any]) -> Recipe:
     """As if a file in the current folder extended the recipe with these keys."""
     document = _CommandLine(Path.cwd() / "-", keys)
     return load.merge(home, recipe, document.convert(RecipeKeys), document)
+
+
+def check_keys(given: Mapping[str, object]) -> dict[str, object]:
+    """Keys of `checks` as a file would hold them, from the command line's options or from Python's values."""
+    return {
+        key: list(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        for key, value in given.items()
+        if value is not None
+    }
+
+
+def with_check_keys(checks: Checks, given: Mapping[str, object]) -> Checks:
+    """Checks with keys of the command line on top."""
+    document = _CommandLine(Path.cwd() / "-", {"checks": check_keys(given)})
+    keys = document.convert(RecipeKeys).checks
+    return check_settings.merged(checks, keys, Path.cwd(), partial(document.where, "checks")) if keys else checks
 
 
 def patch_keys(home: Home, what: str) -> PatchKeys:

@@ -42,7 +42,8 @@ def _page(value: str | WebUIKeys, where: str) -> str | WebUIKeys:
     return WebUIKeys(values.url(value.url, where), values.sha256(value.sha256, where))
 
 
-def _mirror(given: str | Mirror, folder: Path, where: str) -> Mirror:
+def checked_mirror(given: str | Mirror, folder: Path, where: str) -> Mirror:
+    """A mirror with its address checked, and a path made absolute."""
     if isinstance(given, str):
         given = Mirror(bundle=given) if given.endswith(".bundle") else Mirror(git=given)
     if sum(place is not None for place in (given.git, given.bundle, given.pypi)) != 1:
@@ -112,7 +113,7 @@ def _source(base: Recipe, source: SourceKeys, document: Document) -> dict[str, A
         changes["track"] = source.track
     if source.mirrors is not None:
         changes["mirrors"] = tuple(
-            _mirror(mirror, folder, document.where("source", "mirrors", index))
+            checked_mirror(mirror, folder, document.where("source", "mirrors", index))
             for index, mirror in enumerate(source.mirrors)
         )
     return changes

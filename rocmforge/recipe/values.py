@@ -72,6 +72,11 @@ def path(value: str, folder: Path) -> Path:
     return folder / Path(value.replace("\\", "/")).expanduser()
 
 
+def is_folder(rocm: str) -> bool:
+    """Whether --rocm names a folder. A version is a version, even if a folder here has that name."""
+    return "/" in rocm or (not rocm[:1].isdigit() and rocm != "nightly" and Path(rocm).is_dir())
+
+
 def location(value: str, folder: Path, where: str | None) -> str:
     """A git URL, or a path made absolute."""
     if not value or value.startswith("-") or "::" in value.split("/")[0] or not value.isprintable():

@@ -10,14 +10,13 @@ from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.runtime import launch, shims
 from rocmforge.store.builds import Store
+from rocmforge.wording import abbrev
 
-
-def folders(home: Home) -> list[Path]:
-    return [record.parent for record in home.exports.glob(f"*/{shims.RECORD}")]
+FORMS = ("llama-swap", "start-llama", "systemd")
 
 
 def text(home: Home, what: str, form: str, model: Path | None, arguments: Sequence[str]) -> str:
-    """Given a recipe's name, the entry starts that recipe's newest good build; else always this one."""
+    """An entry that starts a build's server. Given a name, it starts whichever build that name has then."""
     store = Store(home)
     build = store.find(what)
     launch.program(build, "llama-server")
@@ -26,7 +25,7 @@ def text(home: Home, what: str, form: str, model: Path | None, arguments: Sequen
     if form == "start-llama" and arguments:
         raise InputError("start-llama takes a server's options from its own `params`", "leave them out")
     name = what if store.named(what) else None
-    title = name or store.id_of(build)[:12]
+    title = name or abbrev(store.id_of(build))
     server = home.exports / title / "llama-server"
     argv = [str(server), *(["-m", str(model.absolute())] if model else []), *arguments]
     if not all(word.isprintable() for word in argv) or (form == "llama-swap" and "${" in " ".join(argv)):

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -17,11 +18,13 @@ from rocmforge.wording import abbrev
 RECORD = ".target.json"
 
 
-class Target(msgspec.Struct, frozen=True):
+class ShimTarget(msgspec.Struct, frozen=True):
+    """The build that a folder of shims starts."""
+
     home: tuple[str, str, str]
     id: str
     env: dict[str, str]
-    name: str | None = None  # the recipe whose newest good build is started instead
+    name: str | None = None  # the name whose build is started instead
 
     def build(self, home: Home) -> Build:
         store = Store(home)
@@ -32,16 +35,33 @@ class Target(msgspec.Struct, frozen=True):
         raise WorkError(f"build {abbrev(self.id)} was removed", "pick another with `rocmforge use` or `export`")
 
 
-def target(folder: Path) -> Target:
+def target(folder: Path) -> ShimTarget:
+    """What the commands in a folder start."""
     try:
-        return msgspec.json.decode((folder / RECORD).read_bytes(), type=Target)
-    except FileNotFoundError as error:
-        raise WorkError(f"{folder} was removed", "run `rocmforge use` or `export` again") from error
+        return msgspec.json.decode((folder / RECORD).read_bytes(), type=ShimTarget)
+    except (OSError, msgspec.DecodeError) as error:
+        raise WorkError(f"{folder} was removed or is damaged", "run `rocmforge use` or `export` again") from error
+
+
+def targets(home: Home, folders: Iterable[Path]) -> dict[Path, ShimTarget]:
+    """What each of these folders starts. The user is told of the damaged ones, which are left out."""
+    found = {}
+    for folder in folders:
+        try:
+            found[folder] = target(folder)
+        except WorkError as error:
+            home.report.warn(f"{error.message}: {error.fix}")
+    return found
+
+
+def exported(home: Home) -> dict[Path, ShimTarget]:
+    """The folders that `export` wrote, and what each starts."""
+    return targets(home, sorted(record.parent for record in home.exports.glob(f"*/{RECORD}")))
 
 
 def write(home: Home, folder: Path, build: Build, name: str | None = None) -> Path:
-    """Each file is replaced in one step, so a folder can be written again while it is used."""
-    record = Target((str(home.data), str(home.cache), str(home.config)), Store(home).id_of(build), build.env, name)
+    """Write a build's shims. Each is replaced in one step, so a folder can be written again while it is used."""
+    record = ShimTarget((str(home.data), str(home.cache), str(home.config)), Store(home).id_of(build), build.env, name)
     files.write_atomic(folder / RECORD, files.pretty_json(record))
     for program in launch.programs(build):
         # -P keeps the current folder's files from being imported.

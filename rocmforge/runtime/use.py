@@ -30,30 +30,27 @@ def locked(home: Home) -> AbstractContextManager[int]:
     return home.lock("use", "changing the build in use")
 
 
-def _current(home: Home) -> Path:
-    return home.in_use
-
-
 def history(home: Home) -> list[Path]:
     """The folder in use, and then those that rollbacks would go to, as far as their builds are still here."""
-    if not _current(home).is_symlink():
+    if not home.in_use.is_symlink():
         return []
-    now, store = _current(home).resolve(), Store(home)
-    earlier = [path for path in now.parent.glob("[0-9]*") if int(path.name) < int(now.name)]
-    return [now, *(path for path in sorted(earlier, reverse=True) if store.get(shims.target(path).id))]
+    now, store = home.in_use.resolve(), Store(home)
+    earlier = [path for path in now.parent.glob("[0-9]*") if path.name.isdigit() and int(path.name) < int(now.name)]
+    targets = shims.targets(home, sorted(earlier, reverse=True))
+    return [now, *(path for path, target in targets.items() if store.get(target.id))]
 
 
 def ids(home: Home) -> list[str]:
     """The build in use, and the one that `rollback` would go to."""
-    return [shims.target(folder).id for folder in history(home)[:2]]
+    return [target.id for target in shims.targets(home, history(home)[:2]).values()]
 
 
 def _is_ours(home: Home, link: Path) -> bool:
-    return link.is_symlink() and link.readlink().parent == _current(home)
+    return link.is_symlink() and link.readlink().parent == home.in_use
 
 
 def _switch(home: Home, folder: Path) -> InUse:
-    current, commands = _current(home), sorted(path.name for path in folder.glob("[!.]*"))
+    current, commands = home.in_use, sorted(path.name for path in folder.glob("[!.]*"))
     links = [home.bin / name for name in commands] if home.bin else []
     taken = [link for link in links if os.path.lexists(link) and not _is_ours(home, link)]
     if taken or (current.exists() and not current.is_symlink()):
@@ -74,11 +71,11 @@ def _switch(home: Home, folder: Path) -> InUse:
 
 
 def use(home: Home, build: Build, follows: str | None = None) -> InUse:
-    """`follows` is a recipe whose promotion by `nightly` is to be used in turn."""
+    """Put a build's binaries on the PATH. `follows` is a name whose later builds are to be used in turn."""
     id = Store(home).id_of(build)
     with locked(home), home.lease(id):
         past = history(home)
-        target = shims.target(past[0]) if past else None
+        target = next(iter(shims.targets(home, past[:1]).values()), None)
         again = target and (target.id, target.env) == (id, build.env)
         folder = past[0] if again else home.generations / f"{int(past[0].name) + 1 if past else 1:06}"
         if not again:
@@ -89,18 +86,23 @@ def use(home: Home, build: Build, follows: str | None = None) -> InUse:
 
 
 def rollback(home: Home) -> InUse:
-    """It also ends `--follow`, so that the next night does not undo it."""
-    with locked(home):
+    """Undo the last `use`. It also ends `--follow`, so that the next night does not undo it."""
+    with home.block_gc(), locked(home):
         if len(past := history(home)) < 2:
             raise InputError("no other build was in use before", "name one: rocmforge use BUILD")
         files.write_atomic(past[1] / FOLLOWS, b"")
         return _switch(home, past[1])
 
 
+def followed(home: Home) -> str | None:
+    """The name that `use --follow` goes along with."""
+    record = home.in_use / FOLLOWS
+    return (record.read_text(errors="replace") or None) if record.exists() else None
+
+
 def follow(home: Home, name: str) -> None:
-    """After a recipe's promotion."""
-    past = history(home)
-    if past and (past[0] / FOLLOWS).read_text() == name and (build := Store(home).named(name)):
+    """Go along with a name that has moved, if that is the one followed."""
+    if followed(home) == name and (build := Store(home).named(name)):
         use(home, build, name)
 
 
@@ -108,6 +110,8 @@ def shadowed(now: InUse) -> str | None:
     """Why typing a command would not start the build in use."""
     for name in now.commands:
         found = shutil.which(name)
-        if found is None or os.path.realpath(found) != os.path.realpath(now.path / name):
-            return f"{f'{found} comes first' if found else f'{now.path} is not'} on your PATH"
+        if found is None:
+            return f"{now.path} is not on your PATH"
+        if os.path.realpath(found) != os.path.realpath(now.path / name):
+            return f"{found} comes first on your PATH"
     return None

@@ -6,7 +6,7 @@ import os
 import re
 import struct
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -55,6 +55,16 @@ def _mode(content: Content) -> int:
         if (content.startswith(b"#!") if isinstance(content, bytes) else content.stat().st_mode & 0o100)
         else 0o644
     )
+
+
+def sha256(content: Content) -> str:
+    """The hash that a member with this content has in a bundle's index."""
+    return files.sha256(content) if isinstance(content, bytes) else files.file_sha256(content)
+
+
+def runtime_files(extras: Iterable[Output]) -> list[Output]:
+    """Those of a bundle's further files that are loaded or run."""
+    return [extra for extra in extras if not extra.path.startswith(("sources/", "licenses/"))]
 
 
 class Writer:
@@ -125,10 +135,17 @@ def opened(home: Home, path: Path) -> Iterator[tuple[Path, Manifest, Index]]:
         index = manifest.decode(folder / INDEX, Index, FORMAT, "bundle index")
         made = manifest.read(folder / manifest.LOCATION)
         own = (folder / INDEX, folder / manifest.LOCATION)
+        # The loader looks in runtime/ first, so a file there would be loaded in place of the output of that name.
+        outputs = {os.path.basename(output.path) for output in made.outputs if output.path.startswith("bin/")}
         wrong = [
             extra.path
             for extra in index.extras
             if not re.fullmatch(r"run|(runtime|root|sources|licenses|\.kpack)/.+", extra.path)
+        ]
+        wrong += [
+            f"{extra.path} (in place of the build's own)"
+            for extra in runtime_files(index.extras)
+            if not index.runtime or os.path.basename(extra.path) in outputs
         ]
         found = diff.on_disk(
             folder, [*made.outputs, *index.extras], [path for path in files.walk(folder) if path not in own]

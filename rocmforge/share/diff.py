@@ -1,5 +1,6 @@
 """What differs between two builds, and between a build and its own manifest."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -121,18 +122,32 @@ def _toolchain_now(home: Home, build: Build) -> list[Difference]:
     return toolchains(plan.toolchain, identity.identify(home, toolchain, needs.of_options(plan.cmake)))
 
 
-def verify(home: Home, build: Build) -> list[Difference]:
-    """Changed, missing and added files, and a toolchain that has changed or gone."""
+def _is_toolchain_link(build: Build, path: Path) -> bool:
+    from rocmforge.toolchain import kinds
+
+    toolchain = kinds.from_record(build.local.toolchain)
+    if not (toolchain and path.is_symlink()):
+        return False
+    target = Path(os.path.normpath(os.readlink(path)))
+    return any(map(target.is_relative_to, filter(None, (toolchain.rocm, *toolchain.library_folders()))))
+
+
+def verify(home: Home, build: Build, extras: Sequence[Output] | None = None) -> list[Difference]:
+    """A build's changed, missing and added files, and a toolchain that has changed or gone.
+
+    `extras` are the files that came with it in a bundle, if the store does not know them.
+    """
     folder = build.folder()
-    expected = [*build.manifest.outputs, *build.local.extras]
-    tops = {"bin", *(output.path.partition("/")[0] for output in expected)}
+    expected = [*build.manifest.outputs, *(build.local.extras if extras is None else extras)]
+    tops = {"bin", "runtime", "root", ".kpack", *(output.path.partition("/")[0] for output in expected)}
     paths = [
         path
-        for top in sorted(tops)
-        for path in (files.walk(folder / top) if (folder / top).is_dir() else folder.glob(top))
+        for top in map(folder.joinpath, sorted(tops))
+        for path in (files.walk(top) if top.is_dir() and not top.is_symlink() else [top])
+        if os.path.lexists(path) and path != build.manifest_path
     ]
-    found = on_disk(folder, expected, [path for path in paths if path != build.manifest_path])
-    return found + _toolchain_now(home, build)
+    own = [path for path in paths if path.is_relative_to(folder / "bin") or not _is_toolchain_link(build, path)]
+    return on_disk(folder, expected, own) + _toolchain_now(home, build)
 
 
 def shortened(value: str | None) -> str:

@@ -5,9 +5,11 @@ from typing import Any
 import msgspec
 
 from rocmforge import files, templates
+from rocmforge.errors import InputError, suggest
 from rocmforge.manifest import Manifest
 
 BUILD_TYPE = "urn:rocmforge:plan:1"
+_TEMPLATES = {"markdown": "build.md", "containerfile": "Containerfile"}
 
 
 def provenance(made: Manifest) -> dict[str, Any]:
@@ -36,9 +38,10 @@ def provenance(made: Manifest) -> dict[str, Any]:
 
 
 def text(made: Manifest, form: str) -> str:
+    """A manifest as markdown, slsa or containerfile."""
     if form == "slsa":
         return files.pretty_json(provenance(made)).decode()
+    if form not in _TEMPLATES:
+        raise InputError(f"{form} is not a format", suggest(form, [*_TEMPLATES, "slsa"]))
     program = "llama-server" if "llama-server" in made.plan.binaries else made.plan.binaries[0]
-    return templates.render(
-        {"markdown": "build.md", "containerfile": "Containerfile"}[form], made=made, plan=made.plan, program=program
-    )
+    return templates.render(_TEMPLATES[form], made=made, plan=made.plan, program=program)

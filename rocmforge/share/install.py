@@ -15,7 +15,8 @@ from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.runtime import compat
 from rocmforge.share import bundle, pack
-from rocmforge.store.builds import Build, Local, Request, Store
+from rocmforge.store.builds import Build, Local, Store
+from rocmforge.store.names import Reference
 from rocmforge.toolchain import catalog, gpus, sandbox
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.wording import abbrev
@@ -84,5 +85,5 @@ def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]]
                     f"the store has build {abbrev(made.id)} with other bytes, and keeps it", "see `rocmforge diff`"
                 )
             if not store.reference(made.recipe):
-                store.set_reference(made.recipe, made.id, env, Request())
+                store.set_reference(made.recipe, Reference(made.id, env))
     return build

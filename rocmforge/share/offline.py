@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from rocmforge import files, process
+from rocmforge.builder import from_manifest
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Plan
 from rocmforge.project import webui
-from rocmforge.share import remake
 from rocmforge.source import patchstore, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
@@ -24,7 +24,7 @@ def _commits(store: GitStore, root: str, repo: str) -> list[str]:
 def collect(home: Home, plan: Plan, scratch: Path) -> dict[str, Path | bytes]:
     store = GitStore(home)
     commit = store.obtain(plan.source.commit, plan.source.repo, plan.source.mirrors)
-    patched = tree.apply(store, commit, remake.changes_of(store, plan))
+    patched = tree.apply(store, commit, from_manifest.changes_of(store, plan))
     commits = [commit, *_commits(store, patched.tree, plan.source.repo)]
     objects = store.git.run("rev-list", "--objects", "--no-walk", "--no-object-names", *commits).stdout
     # No deltas: zstd does better, and the bytes do not depend on how the store happens to be packed.

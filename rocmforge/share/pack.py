@@ -5,8 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rocmforge import files, manifest
-from rocmforge.errors import WorkError
+from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
+from rocmforge.plan import DEV_OPTION
 from rocmforge.runtime import compat
 from rocmforge.share import bundle
 from rocmforge.share.bundle import Content
@@ -24,6 +25,8 @@ def shareable(env: dict[str, str]) -> dict[str, str]:
 
 def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources: bool = False) -> None:
     folder, made = build.folder(), build.manifest
+    if DEV_OPTION in made.plan.cmake:
+        raise InputError("a --dev build may hold what its manifest does not say", "build it again without --dev")
     extras: dict[str, Content] = {}
     if runtime:
         from rocmforge.share.bundled_runtime import collect

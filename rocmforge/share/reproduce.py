@@ -1,86 +1,112 @@
 """Rebuilds from a manifest alone. A stranger's manifest is code that will run, so it runs isolated."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from rocmforge import files, manifest
-from rocmforge.builder import local
+from rocmforge.builder import compile, from_manifest
+from rocmforge.builder.resolve import BuildOptions
 from rocmforge.home import Home
-from rocmforge.manifest import Manifest
-from rocmforge.share import diff
-from rocmforge.share.remake import resolve_plan
-from rocmforge.store.builds import Store
+from rocmforge.manifest import Manifest, Output
+from rocmforge.project import webui
+from rocmforge.share import bundle, bundled_runtime, diff
+from rocmforge.share.diff import Difference
+from rocmforge.store.builds import Build, Store
+from rocmforge.store.names import Request
 from rocmforge.toolchain import sandbox
+
+Verdict = Literal["identical", "same bytes", "same GPU code", "unproven", "different"]
+_INPUTS = ("toolchain", "package", "input", "patch", "option")
 
 
 @dataclass(frozen=True)
 class Reproduced:
-    verdict: Literal["identical", "same GPU code", "different"]
-    differences: list[diff.Difference]
+    """How a rebuild compares with the manifest that it was made from."""
+
+    verdict: Verdict
+    differences: list[Difference]
     cause: str | None
     id: str
     path: Path
 
 
-def review(made: Manifest) -> list[str]:
-    """What building this would fetch and run, for a person to read first."""
+def review(home: Home, made: Manifest) -> list[str]:
+    """All that building a manifest would fetch and run, for a person to read first."""
     plan = made.plan
-    who = plan.toolchain
+    identity = plan.toolchain
     lines = [f"source    {plan.source.repo} at {plan.source.commit}"]
     lines += [f"mirror    {mirror.git or mirror.bundle or mirror.pypi}" for mirror in plan.source.mirrors]
     for patch in plan.patches:
         place = patch.origin and (patch.origin.url or f"{patch.origin.repo} at {patch.origin.commit}")
         lines.append(f"patch     {patch.name}, {f'from {place}' if place else 'inside the manifest'}")
-    lines += [f"web page  {plan.ui.url}"] if plan.ui.url else []
-    lines.append(f"toolchain {who.image or who.name}: ROCm {who.version or 'none'}, {who.compiler}")
-    if not (who.image or sandbox.bubblewrap_works()):
+    if plan.ui.url:
+        lines.append(f"web page  {plan.ui.url}")
+    lines.append(f"toolchain {identity.image or identity.name}: ROCm {identity.version or 'none'}, {identity.compiler}")
+    lines.append(f"CMake     {plan.cmake_version}")
+    if not (identity.image or sandbox.bubblewrap_works()):
         lines.append("isolation none: bubblewrap does not work here, so this code can see your files and the network")
-    lines += [f"option    {name}={value}" for name, value in plan.user_options.items()]
-    return lines + [f"HIP flags {' '.join(plan.hip_flags)}"] * bool(plan.hip_flags)
+    usual = from_manifest.usual_options(home, plan)
+    marked = {name: value for name, value in plan.cmake.items() if usual.get(name) != value}
+    lines += [f"option    {name}={value}" for name, value in plan.cmake.items() if name not in marked]
+    lines += [f"option  ! {name}={value}" for name, value in marked.items()]
+    # Another toolchain gets these in place of the recorded options, and the id does not cover them.
+    asked = [*plan.user_options.items(), *(("CMAKE_HIP_FLAGS", flag) for flag in plan.hip_flags)]
+    lines += [f"unused  ! {name}={value}" for name, value in asked if value not in plan.cmake.get(name, "")]
+    if marked:
+        lines.append("! marks what this rocmforge would not set by itself")
+    return [" ".join(line.splitlines()) for line in lines]
 
 
-def _cause(differences: list[diff.Difference]) -> str:
-    changed = [
-        difference
-        for difference in differences
-        if difference.kind in ("toolchain", "package", "input", "patch", "option")
-    ]
-    if not changed:
-        return "no input differs: the sources read something that varies, or the manifest's hashes are not of this plan"
-    first = min(changed, key=lambda difference: difference.kind != "toolchain" and difference.name != "targets")
-    return f"{first.kind} {first.name}: {first.a} in the manifest, {first.b} here"
+def _runtime_differences(rebuilt: Build, extras: Sequence[Output], env: dict[str, str]) -> list[Difference]:
+    """The files that came with a bundle's binaries, and are not what the toolchain here gives."""
+    theirs = bundle.runtime_files(extras)
+    ours = bundled_runtime.collect(rebuilt, env) if theirs else {}
+    hashes = ((extra, bundle.sha256(ours[extra.path]) if extra.path in ours else None) for extra in theirs)
+    return [Difference("runtime", extra.path, extra.sha256, own) for extra, own in hashes if own != extra.sha256]
 
 
-def reproduce(
-    home: Home,
-    made: Manifest,
-    effort: local.BuildOptions,
-    *,
-    gfx: str | None = None,
-    rocm: str | None = None,
-    toolchain: str | None = None,
+def _judge(made: Manifest, found: list[Difference]) -> tuple[Verdict, str | None]:
+    """The verdict, and the most likely cause of a difference."""
+    kinds = {difference.kind for difference in found}
+    changed = [difference for difference in found if difference.kind in _INPUTS]
+    if not found:
+        return "identical", None
+    if kinds == {"unchecked"}:
+        return "unproven", "the web page could not be made here, so the bundle's own was built in"
+    if not changed and "file" not in kinds:
+        return "different", "the bundle's runtime is not the toolchain's"
+    cause = "no input differs: the sources read something that varies, or the manifest's hashes are not of this plan"
+    if changed:
+        first = min(changed, key=lambda difference: difference.kind != "toolchain" and difference.name != "targets")
+        cause = f"{first.kind} {first.name}: {first.a} in the manifest, {first.b} here"
+    if not kinds & {"file", "runtime", "unchecked"}:
+        return "same bytes", cause
+    return "same GPU code" if made.plan.gfx and "gpu code" not in kinds else "different", cause
+
+
+def rebuild(
+    home: Home, made: Manifest, extras: Sequence[Output], env: dict[str, str], machine: Request, options: BuildOptions
 ) -> Reproduced:
-    """The result enters the store if it has no such build. No reference moves, and no shared cache is used."""
-    isolated = sandbox.bubblewrap_works()
-    resolved = resolve_plan(home, made.plan, made.recipe, gfx, rocm, toolchain, isolated)
-    for difference in diff.toolchains(made.plan.toolchain, resolved.plan.toolchain):
+    """Build a manifest's Plan, and compare the result with it and with the `extras` of its bundle.
+
+    The result enters the store if that has no such build. No name moves.
+    """
+    resolved = from_manifest.resolve(home, made.plan, made.recipe, machine, isolated=sandbox.bubblewrap_works())
+    store, plan = Store(home), resolved.plan
+    for difference in diff.toolchains(made.plan.toolchain, plan.toolchain):
         home.report.warn(
             f"the {difference.kind} differs in {difference.name}: {difference.a} there, {difference.b} here"
         )
-    store, id = Store(home), resolved.plan.id
-    with home.lease(id), local.compiled(home, resolved, replace(effort, shared=False)) as stage:
+    with home.lease(plan.id), store.build_lock(plan.id), compile.in_scratch(home, resolved, options) as stage:
         fresh = manifest.read(stage / manifest.LOCATION)
-        if store.get(id):
-            path = home.reproduced / id
-            files.remove_tree(path)
-            path.parent.mkdir(exist_ok=True)
-            stage.rename(path)
+        if store.get(plan.id):
+            path = files.move_over(stage, home.reproduced / plan.id)
         else:
-            path = store.add(stage, id).path
-    found = diff.builds(made, fresh)
-    kinds = {difference.kind for difference in found}
-    if "file" not in kinds:
-        return Reproduced("identical", [], None, id, path)
-    same_code = made.plan.gfx and "gpu code" not in kinds
-    return Reproduced("same GPU code" if same_code else "different", found, _cause(found), id, path)
+            path = store.add(stage, plan.id).path
+    found = [*diff.builds(made, fresh), *_runtime_differences(Build(path), extras, env)]
+    if plan.ui.digest and webui.known(home, plan.ui.source) != plan.ui.digest:
+        found.append(Difference("unchecked", "web page", plan.ui.digest, None))
+    verdict, cause = _judge(made, found)
+    return Reproduced(verdict, found, cause, plan.id, path)

@@ -18,8 +18,8 @@ from rocmforge.source.git import Git
 _WANTED = re.compile(r"(.*\.git(?:/.+?)??)/(shallow|objects/(?:[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(?:pack|idx)))")
 
 
-def locate(home: Home, release: str) -> tuple[str, str | None]:
-    """The URL of a release's source archive, and the hash that the index gives for it."""
+def locate(home: Home, release: str, *, wheel: bool = False) -> tuple[str, str | None]:
+    """The URL of a release's source archive or of its wheel for this machine, and the hash in the index."""
     import httpx2
     from packaging.requirements import InvalidRequirement
     from unearth import PackageFinder
@@ -30,15 +30,16 @@ def locate(home: Home, release: str) -> tuple[str, str | None]:
         finder = PackageFinder(
             session,  # type: ignore[arg-type,unused-ignore]
             index_urls=[index] if index else [],
-            no_binary=[":all:"],
-            ignore_compatibility=True,
+            no_binary=[] if wheel else [":all:"],
+            only_binary=[":all:"] if wheel else [],
+            ignore_compatibility=not wheel,
         )
         try:
             best = finder.find_best_match(release).best
         except (httpx2.HTTPError, InvalidRequirement) as error:
             raise WorkError(f"cannot ask the package index: {error}") from error
     if best is None:
-        raise WorkError("the package index has no such source archive")
+        raise WorkError(f"the package index has no such {'wheel' if wheel else 'source archive'}")
     return best.link.url.partition("#")[0], (best.link.hashes or {}).get("sha256")
 
 

@@ -24,3 +24,9 @@ def with_commit(recipe: Recipe, commit: str, ref: str | None = None) -> Recipe:
 
 def at(home: Home, recipe: Recipe, ref: str) -> Recipe:
     return with_commit(recipe, GitStore(home).resolve(ref, recipe.repo, recipe.mirrors), ref)
+
+
+def source_keys(home: Home, recipe: Recipe, ref: str) -> dict[str, object]:
+    """The `source` of a recipe that extends this one, and pins a branch, a tag or a commit."""
+    moved = at(home, recipe, ref)
+    return {"commit": moved.commit} | ({"build": moved.build_number} if moved.build_number else {})

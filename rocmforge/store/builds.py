@@ -1,15 +1,15 @@
-"""Finished builds, by id, and the references that name them."""
+"""Finished builds, by id, and the names that point to them."""
 
 import os
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,28 +17,12 @@ from rocmforge import files, manifest
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
+from rocmforge.store.names import Reference
 from rocmforge.wording import abbrev
 
-FORMAT = 1
+T = TypeVar("T")
+FORMAT = 2
 MIN_PREFIX = 4
-
-
-class Request(msgspec.Struct, frozen=True):
-    """The recipe's file and the options that a build was asked for with, for `nightly` to repeat."""
-
-    recipe: str = ""
-    rocm: str | None = None
-    toolchain: str | None = None
-    gfx: str | None = None
-
-
-class Reference(msgspec.Struct, frozen=True):
-    """A recipe's newest good build, the one before it, and the environment to run it in."""
-
-    id: str
-    env: dict[str, str] = {}
-    previous: str | None = None
-    request: Request = Request()
 
 
 class Local(msgspec.Struct, frozen=True):
@@ -53,10 +37,24 @@ class Local(msgspec.Struct, frozen=True):
         (folder / "local.json").write_bytes(msgspec.json.encode(self))
 
 
+def _read(path: Path, kind: type[T], fix: str) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (msgspec.DecodeError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{path} cannot be read: {error}", fix) from error
+
+
 @dataclass(frozen=True)
 class Build:
+    """A build's folder, or a manifest without its binaries."""
+
     path: Path
-    reference: Reference | None = field(default=None, compare=False)
+    reference: Reference | None = field(default=None, compare=False)  # of the name that it was found by
+    given_env: dict[str, str] | None = field(default=None, compare=False)
+
+    @property
+    def id(self) -> str:
+        return self.manifest.id
 
     @property
     def manifest_path(self) -> Path:
@@ -69,34 +67,46 @@ class Build:
     @cached_property
     def local(self) -> Local:
         path = self.path / "local.json"
-        return msgspec.json.decode(path.read_bytes(), type=Local) if path.exists() else Local()
+        return _read(path, Local, "build it again") if path.exists() else Local()
 
     @property
     def env(self) -> dict[str, str]:
-        return (self.reference or self.local).env
+        """The variables that its recipe runs it with."""
+        return (self.reference or self.local).env if self.given_env is None else self.given_env
 
     @property
     def variables(self) -> dict[str, str]:
-        """As its binaries would find them: the caller's own win."""
+        """The environment as its binaries would find it: the caller's own variables win."""
         return self.env | dict(os.environ)
 
     def with_env(self, env: dict[str, str]) -> "Build":
-        return Build(self.path, Reference(self.path.name, env))
+        """The same build, run with other variables."""
+        return Build(self.path, self.reference, env)
 
     def folder(self) -> Path:
+        """Its folder, for work that needs the binaries."""
         if self.path.is_file():
             raise InputError(f"{self.path} is a manifest without its binaries", "name a build")
         return self.path
 
 
 class Store:
+    """The builds and the names of a home."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self.builds = home.builds
         self.refs = home.refs
         self.marker = home.data / "format"
-        if self.marker.exists() and int(self.marker.read_text()) > FORMAT:
+        written = self.marker.read_bytes().strip() if self.marker.exists() else b""
+        self.format = int(written) if written.isdigit() else 0
+        if self.format > FORMAT:
             raise InputError(f"{home.data} was written by a newer rocmforge", "upgrade rocmforge")
+
+    def _mark_format(self) -> None:
+        """Format 1 is read as it is. A rocmforge that knows only that one would drop most of a name's Request."""
+        if self.format != FORMAT:
+            files.write_atomic(self.marker, b"%d\n" % FORMAT)
 
     def ids(self) -> list[str]:
         return sorted(path.name for path in self.builds.glob("[0-9a-f]*"))
@@ -104,18 +114,33 @@ class Store:
     def get(self, id: str) -> Build | None:
         return Build(self.builds / id) if (self.builds / id).is_dir() else None
 
+    def is_readable(self, build: Build) -> bool:
+        """Whether a build's manifest and local record can be read. If not, the user is told."""
+        try:
+            return bool(build.manifest and build.local)
+        except InputError as error:
+            name = abbrev(build.path.name)
+            self.home.report.warn(f"build {name} is damaged; build it again or remove it: {error.message}")
+            return False
+
     def each(self) -> Iterator[Build]:
-        return (Build(self.builds / id) for id in self.ids())
+        """Every build that can be read, one at a time."""
+        return filter(self.is_readable, (Build(self.builds / id) for id in self.ids()))
+
+    def names(self) -> list[str]:
+        """Every name, also those whose file is damaged."""
+        return sorted(path.stem for path in self.refs.glob("*.json"))
 
     def references(self) -> dict[str, Reference]:
-        return {path.stem: found for path in sorted(self.refs.glob("*.json")) if (found := self.reference(path.stem))}
+        return {name: found for name in self.names() if (found := self.reference(name))}
 
     def reference(self, name: str) -> Reference | None:
+        """What a name holds. A damaged name counts as absent, so that building again mends it."""
+        path = self.refs / f"{name}.json"
         try:
-            return (
-                None if "/" in name else msgspec.json.decode((self.refs / f"{name}.json").read_bytes(), type=Reference)
-            )
-        except FileNotFoundError:
+            return _read(path, Reference, "") if "/" not in name and os.path.exists(path) else None
+        except InputError as error:
+            self.home.report.warn(f"the name {name} is damaged; build its recipe again: {error.message}")
             return None
 
     def named(self, name: str) -> Build | None:
@@ -126,17 +151,14 @@ class Store:
         """The build that this one replaced under its recipe's name."""
         return self.get(build.reference.previous) if build.reference and build.reference.previous else None
 
-    def request(self, name: str, given: Request) -> Request:
-        """What is not given is as in the recipe's last build."""
-        last = reference.request if (reference := self.reference(name)) else Request()
-        chooser = given if given.rocm or given.toolchain else last
-        return Request(given.recipe, chooser.rocm, chooser.toolchain, given.gfx or last.gfx)
-
-    def set_reference(self, name: str, id: str, env: dict[str, str], request: Request) -> Reference:
+    def set_reference(self, name: str, reference: Reference) -> Reference:
+        """Write a name. The build that it held becomes its `previous`."""
         with self.home.lock("refs", "changing references"):
             old = self.reference(name)
-            new = Reference(id, env, (old.previous if old.id == id else old.id) if old else None, request)
+            previous = old and (old.previous if old.id == reference.id else old.id)
+            new = msgspec.structs.replace(reference, previous=previous)
             if new != old:
+                self._mark_format()
                 files.write_atomic(self.refs / f"{name}.json", files.pretty_json(new))
         return new
 
@@ -154,8 +176,10 @@ class Store:
                 raise InputError(f"{what} starts {len(matches)} ids", "give more digits")
             if matches:
                 build = Build(self.builds / matches[0])
-                own = self.reference(build.manifest.recipe)
-                return Build(build.path, own if own and own.id == matches[0] else None)
+                with suppress(InputError):  # a damaged build can still be removed
+                    if (own := self.reference(build.manifest.recipe)) and own.id == matches[0]:
+                        return Build(build.path, own)
+                return build
         path = Path(what).resolve()
         if path.is_file() and path.suffix == ".json" and not path.match(manifest.LOCATION):
             return Build(path)
@@ -165,11 +189,7 @@ class Store:
                     return Build(folder)
             if path.is_file():
                 return Build(path)
-        fix = (
-            suggest(what, references)
-            if (references := self.references())
-            else "build one first: rocmforge build RECIPE"
-        )
+        fix = suggest(what, references) if (references := self.references()) else "first: rocmforge build RECIPE"
         raise InputError(f"no build is called {what}", fix)
 
     @contextmanager
@@ -187,19 +207,29 @@ class Store:
     def build_lock(self, id: str) -> AbstractContextManager[int]:
         return self.home.lock(f"build-{id}", "making this build")
 
+    def _sync(self, staged: Path) -> None:
+        for path in (*staged.rglob("*"), staged):
+            if not path.is_symlink():
+                files.sync(path)
+        self._mark_format()
+
     def add(self, staged: Path, id: str) -> Build:
         """Move a checked build in, unless that id is here already. Call within `build_lock`."""
         if stored := self.get(id):
             return stored
-        for path in (*staged.rglob("*"), staged):
-            if not path.is_symlink():
-                files.sync(path)
-        if not self.marker.exists():
-            files.write_atomic(self.marker, b"%d\n" % FORMAT)
+        self._sync(staged)
         self.builds.mkdir(exist_ok=True)
         staged.rename(self.builds / id)
         files.sync(self.builds)
         return Build(self.builds / id)
+
+    def replace(self, staged: Path, id: str) -> Path:
+        """Put a checked build in the place of a stored one, and give the folder that the old one went to."""
+        self._sync(staged)
+        aside = files.move_over(self.builds / id, self.home.replaced / id)
+        staged.rename(self.builds / id)
+        files.sync(self.builds)
+        return aside
 
     def id_of(self, build: Build) -> str:
         if build.path.parent != self.builds:
@@ -214,11 +244,15 @@ class Store:
 
         return self.home.unleased(id, refuse)
 
+    def remove_name(self, name: str) -> None:
+        """Delete a name, and leave its build."""
+        (self.refs / f"{name}.json").unlink(missing_ok=True)
+
     def remove(self, build: Build) -> None:
         """Delete a build, and the references to it."""
         id = self.id_of(build)
         with self.lock_unused(id), self.home.lock("refs", "changing references"):
             for name, reference in self.references().items():
                 if reference.id == id:
-                    (self.refs / f"{name}.json").unlink()
+                    self.remove_name(name)
             files.discard(build.path)

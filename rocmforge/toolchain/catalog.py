@@ -14,8 +14,7 @@ from rocmforge import process
 from rocmforge.errors import InputError, suggest
 from rocmforge.home import Home
 from rocmforge.plan import Identity
-from rocmforge.recipe import gfx as gfx_names
-from rocmforge.recipe import lookup, values
+from rocmforge.recipe import gfx as gfx_names, lookup, values
 from rocmforge.recipe.model import Recipe
 from rocmforge.toolchain import amd, container, debian, family, gpus, kinds, layouts, sysroot
 from rocmforge.toolchain.base import Toolchain
@@ -149,7 +148,7 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
         raise InputError("--rocm and --toolchain both pick the toolchain", "give one of them")
     hip = "hip" in recipe.backends
     allowed = SpecifierSet(recipe.rocm or "")
-    if rocm and ("/" in rocm or Path(rocm).is_dir()):
+    if rocm and values.is_folder(rocm):
         toolchain = layouts.at_path(Path(rocm).resolve().name, Path(rocm), "--rocm")
     elif rocm:
         toolchain = named(home, "rocm", SpecifierSet(values.version_range(rocm, "--rocm")), gfx, "--rocm")

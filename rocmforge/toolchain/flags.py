@@ -36,9 +36,14 @@ def _in_sysroot(linking: str) -> dict[str, str]:
     }
 
 
+def for_targets(gfx: tuple[str, ...]) -> dict[str, str]:
+    """The options that name the GPU targets. Trees of different ages read different ones."""
+    return dict.fromkeys(("GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"), ";".join(gfx))
+
+
 def _hip(toolchain: Toolchain, gfx: tuple[str, ...], maps: list[str]) -> dict[str, str]:
     return {
-        **dict.fromkeys(("GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"), ";".join(gfx)),
+        **for_targets(gfx),
         **dict.fromkeys(("HIP_PLATFORM", "CMAKE_HIP_PLATFORM"), "amd"),  # else any hipconfig on the PATH is asked
         "CMAKE_PREFIX_PATH": "${rocm}",
         "CMAKE_HIP_COMPILER": "${cxx}",

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import msgspec
 
 from rocmforge.errors import TreeError, WorkError
+from rocmforge.home import Home
 from rocmforge.measure import compare, results
 from rocmforge.recipe.check_settings import Checks
-from rocmforge.store.builds import Request
-from rocmforge.workflows import candidates
+from rocmforge.store.names import Request
+from rocmforge.workflows import candidates, executor
 from rocmforge.workflows.candidates import Candidate
 from rocmforge.workflows.executor import LocalExecutor
 
@@ -21,26 +23,35 @@ class Gain(msgspec.Struct):
     verdict: str | None
 
 
-class Step(msgspec.Struct):
+class Ablation(msgspec.Struct):
+    """A stack, and what adding it gained."""
+
     name: str
     build: str | None = None
     error: str | None = None  # if it does not build, the next step's gain includes it
     gains: list[Gain] = []
 
 
-def ablate(shop: LocalExecutor, states: Sequence[Candidate], request: Request, checks: Checks) -> list[Step]:
-    results.model_facts(shop.home, checks.model)
-    steps, builds = [Step(point.name) for point in states], []
+def ablate(home: Home, request: Request, *, jobs: int | None = None, **keys: Any) -> list[Ablation]:
+    """Measure what each of a recipe's stacks gains over those before it. `keys` are those of a recipe's `checks`."""
+    request, recipe = candidates.subject(home, request, keys | {"run": "speed"})
+    results.model_facts(home, recipe.checks.model)
+    with executor.start(home, jobs) as machines:
+        return _measure(machines, candidates.patches(home, recipe, by_stack=True), request, recipe.checks)
+
+
+def _measure(machines: LocalExecutor, states: Sequence[Candidate], request: Request, checks: Checks) -> list[Ablation]:
+    steps, builds = [Ablation(point.name) for point in states], []
     for point, step in zip(states, steps, strict=True):
         try:
-            builds.append(candidates.build(shop, point, request))
+            builds.append(candidates.build(machines, point, request))
             step.build = builds[-1].manifest.id
         except TreeError as error:
             step.error = error.message
     built = [step for step in steps if step.build]
     if len(built) < 2:
         raise WorkError(f"fewer than two steps build: {next(step.error for step in steps if step.error)}")
-    measured = shop.bench(builds, [step.name for step in built], checks)
+    measured = machines.bench(builds, [step.name for step in built], checks)
     built[0].gains = [Gain(row.test.name, row.speed.mean, None, None) for row in measured[0].rows]
     for step, pair in zip(built[1:], pairwise(measured), strict=True):
         step.gains = [

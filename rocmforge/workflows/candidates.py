@@ -1,32 +1,46 @@
 """The states of a recipe that `bisect` goes through: upstream's commits, or its patches from none to all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 
-from rocmforge.builder import resolve
 from rocmforge.errors import InputError, TreeError, UnusedOptionError
+from rocmforge.home import Home
 from rocmforge.patches import rebase
+from rocmforge.recipe import adjust
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import tree
 from rocmforge.source.gitstore import GitStore
-from rocmforge.store.builds import Build, Request
+from rocmforge.store.builds import Build, Store
+from rocmforge.store.names import Request
+from rocmforge.workflows import building, requested
 from rocmforge.workflows.executor import LocalExecutor
 
-State = tuple[Recipe, tree.Patched]
+Sources = tuple[Recipe, tree.Patched]
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """One state of a recipe. Its sources are worked out when they are asked for."""
+
     name: str  # a commit, a patch or a stack
     title: str
-    state: Callable[[], State]
+    state: Callable[[], Sources]
 
 
-def commits(store: GitStore, recipe: Recipe, good: str, bad: str | None) -> list[Candidate]:
-    """At each commit the recipe's patches are rebased onto it."""
+def subject(home: Home, request: Request, checks: Mapping[str, object]) -> tuple[Request, Recipe]:
+    """What a search builds. The targets and the toolchain default to those of the recipe's name."""
+    request = request.overridden(Request(settings={"checks": adjust.check_keys(checks)}))
+    recipe = requested.source(home, request)[0]
+    last = held.request if (held := Store(home).reference(recipe.name)) else Request()
+    return Request(rocm=last.rocm, toolchain=last.toolchain, gfx=last.gfx).overridden(request), recipe
+
+
+def commits(home: Home, recipe: Recipe, good: str, bad: str | None) -> list[Candidate]:
+    """Upstream's commits from `good` to `bad` or the pin, each with the recipe's patches rebased onto it."""
+    store = GitStore(home)
     pinned = store.obtain(recipe.commit, recipe.repo, recipe.mirrors)
     first = store.resolve(good, recipe.repo, recipe.mirrors)
     last = store.resolve(bad, recipe.repo, recipe.mirrors) if bad else pinned
@@ -35,7 +49,7 @@ def commits(store: GitStore, recipe: Recipe, good: str, bad: str | None) -> list
             f"{good} does not come before {bad or 'the pinned commit'}", "give an earlier --good, or a later --bad"
         )
 
-    def state(commit: str) -> State:
+    def state(commit: str) -> Sources:
         outcome = rebase.attempt(
             store, recipe, rebase.numbered(store, recipe, store.obtain(commit, recipe.repo, recipe.mirrors))
         )
@@ -47,13 +61,14 @@ def commits(store: GitStore, recipe: Recipe, good: str, bad: str | None) -> list
     return [Candidate(commit, subject, partial(state, commit)) for commit, subject in listed]
 
 
-def patches(store: GitStore, recipe: Recipe, *, by_stack: bool) -> list[Candidate]:
-    whole = tree.prepare(store, recipe)
+def patches(home: Home, recipe: Recipe, *, by_stack: bool) -> list[Candidate]:
+    """The recipe with none of its patches, and then with one more patch, or one more stack, each time."""
+    whole = tree.prepare(GitStore(home), recipe)
     changes = whole.changes
     if not changes:
         raise InputError(f"{recipe.name} has no patches", "to search upstream's commits, give --good REF")
 
-    def state(count: int) -> State:
+    def state(count: int) -> Sources:
         return recipe, tree.Patched(whole.commit, changes[:count], whole.trees[: count + 1])
 
     names = [(by_stack and recipe.entries[change.entry or 0].stack) or change.name for change in changes]
@@ -71,16 +86,15 @@ def patches(store: GitStore, recipe: Recipe, *, by_stack: bool) -> list[Candidat
     return [Candidate("upstream", "no patches", partial(state, 0)), *later]
 
 
-def build(shop: LocalExecutor, point: Candidate, request: Request) -> Build:
-    """An option that this state does not read yet is left out, since a later patch or commit brings it."""
+def build(machines: LocalExecutor, point: Candidate, request: Request) -> Build:
+    """Build a candidate. An option that it does not read yet is left out, since a later patch or commit brings it."""
     recipe, patched = point.state()
     while True:
-        resolved = resolve.requested(shop.home, recipe, request, patched)
         try:
-            return shop.build(resolved).build.with_env(resolved.env)
+            return building.realise(machines, request, recipe, patched)[0]
         except UnusedOptionError as error:
             if error.option not in recipe.cmake:
                 raise TreeError(error.message) from error
-            shop.home.report.note(f"{point.name} does not read {error.option}, so it is built without")
+            machines.home.report.note(f"{point.name} does not read {error.option}, so it is built without")
             options = {name: value for name, value in recipe.cmake.items() if name != error.option}
             recipe = msgspec.structs.replace(recipe, cmake=options)

@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from rocmforge.builder.local import Built
-from rocmforge.builder.resolve import Resolved
+from rocmforge.builder.resolve import BuildOptions, Resolved
 from rocmforge.errors import InputError, RocmforgeError, WorkError, need_extra
 from rocmforge.home import Home
 from rocmforge.measure import devices
@@ -43,7 +42,7 @@ async def _knock(address: str) -> None:
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    """TLS is set up in Dask's own configuration."""
+    """A client of a scheduler. TLS is set up in Dask's own configuration."""
     try:
         asyncio.run(_knock(address))
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -61,8 +60,10 @@ def connected(address: str) -> Iterator[Any]:
 
 
 class DaskExecutor(LocalExecutor):
-    def __init__(self, home: Home, jobs: int | None, client: Any) -> None:
-        super().__init__(home, jobs)
+    """Does the work of a workflow on the workers of a Dask scheduler."""
+
+    def __init__(self, home: Home, options: BuildOptions, client: Any) -> None:
+        super().__init__(home, options)
         self.client = client
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -98,13 +99,13 @@ class DaskExecutor(LocalExecutor):
         future.cancel()
         raise WorkError(f"for {WORKER_SECONDS} s there was no worker for this job", "start one with `dask worker`")
 
-    def build(self, resolved: Resolved) -> Built:
-        id = resolved.plan.id
+    def build(self, resolved: Resolved) -> tuple[Build, bool]:
+        id, name = resolved.plan.id, resolved.recipe.name
         if Store(self.home).get(id):
             return super().build(resolved)
-        with self.home.report.step(f"build {abbrev(id)} of {resolved.name} on a worker"):
-            data = self._run(dask_worker.build, resolved.plan, resolved.name, self.jobs)
-            return Built(id, binary_cache.import_build(self.home, data, id, resolved), reused=False)
+        with self.home.report.step(f"build {abbrev(id)} of {name} on a worker"):
+            data = self._run(dask_worker.build, resolved.plan, name, self.options.jobs)
+            return binary_cache.import_build(self.home, data, id, resolved), False
 
     def _measure(self, work: Callable[..., R], builds: Sequence[Build], *details: object) -> R:
         """If no worker has the GPU, any will do to say which checks cannot run."""
@@ -115,6 +116,6 @@ class DaskExecutor(LocalExecutor):
             for address, has in offers.items()
             if all(gpus.serves(has, plan.backends, plan.gfx) for plan in plans)
         ]
-        parcels = [(build.manifest.id, binary_cache.export_build(self.home, build), build.env) for build in builds]
-        with self.home.report.step(f"measure {builds[0].manifest.id[:12]} on a worker"):
-            return self._run(dask_worker.measure, work, parcels, details, workers=able or None)  # type: ignore[no-any-return]
+        bundles = [(build.manifest.id, binary_cache.export_build(self.home, build), build.env) for build in builds]
+        with self.home.report.step(f"measure {abbrev(builds[0].id)} on a worker"):
+            return self._run(dask_worker.measure, work, bundles, details, workers=able or None)  # type: ignore[no-any-return]

@@ -4,16 +4,19 @@ import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import distributed
 
-from rocmforge.builder.local import BuildOptions
+from rocmforge.builder import from_manifest
+from rocmforge.builder.resolve import BuildOptions
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Plan
-from rocmforge.share import binary_cache, diff, remake
+from rocmforge.share import binary_cache, diff
 from rocmforge.store.builds import Store
+from rocmforge.store.names import Request
 from rocmforge.toolchain import gpus
 
 CLAIM_SECONDS = 600  # after which a file is compiled here too
@@ -38,33 +41,35 @@ def _locks(timeout: float | None) -> Callable[[str], Any]:
 
 
 def devices() -> list[str]:
+    """The GPUs of this worker."""
     return gpus.present(os.environ)
 
 
 def build(plan: Plan, name: str, jobs: int | None) -> bytes:
+    """Build a Plan as it is recorded, and give its bundle."""
     home = Home.default()
     with home.block_gc():
-        resolved = remake.resolve_plan(home, plan, name)
+        resolved = replace(from_manifest.resolve(home, plan, name, Request()), recorded=False)
         if resolved.plan.id != plan.id:
             first = [*diff.toolchains(plan.toolchain, resolved.plan.toolchain), *diff.inputs(plan, resolved.plan)][0]
             cause = f"its {first.kind} {first.name} is {diff.shortened(first.b)}, not {diff.shortened(first.a)}"
             raise WorkError(
                 f"a worker cannot make this build: {cause}",
-                "give all machines the same rocmforge, and a toolchain that it downloads",
+                "use a toolchain that rocmforge downloads, so that all machines have the same",
             )
         return binary_cache.export_build(
-            home, binary_cache.obtain(home, resolved, BuildOptions(jobs, claim=_locks(CLAIM_SECONDS))).build
+            home, binary_cache.obtain(home, resolved, BuildOptions(jobs, claim=_locks(CLAIM_SECONDS)))[0]
         )
 
 
 def measure(
-    work: Callable[..., Any], parcels: Sequence[tuple[str, bytes, dict[str, str]]], details: Sequence[object]
+    work: Callable[..., Any], bundles: Sequence[tuple[str, bytes, dict[str, str]]], details: Sequence[object]
 ) -> Any:
-    """Workers on one host share its GPUs, so they take turns."""
+    """Measure these builds here. Workers on one host share its GPUs, so they take turns."""
     home = Home.default()
     with home.block_gc(), _locks(None)(f"gpu-{socket.gethostname()}"):
         builds = [
             (Store(home).get(id) or binary_cache.import_build(home, data, id)).with_env(env)
-            for id, data, env in parcels
+            for id, data, env in bundles
         ]
         return work(home, builds, *details)

@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rocmforge.home import Home
-from rocmforge.patches import add, overlay, rebase_state, releases, save
-from rocmforge.patches import checkout as checkouts
-from rocmforge.patches import rebase as rebasing
+from rocmforge.patches import add, checkout as checkouts, overlay, rebase as rebasing, rebase_state, releases, save
 from rocmforge.patches.rebase import RebaseResult
 from rocmforge.recipe import adjust, load
 from rocmforge.recipe.model import Recipe

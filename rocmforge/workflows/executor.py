@@ -1,62 +1,68 @@
-"""Runs builds, checks and benchmarks on this machine. A cluster answers the same calls."""
+"""Runs builds, checks and benchmarks on this machine. A DaskExecutor answers the same calls."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rocmforge.builder.local import BuildOptions, Built
-from rocmforge.builder.resolve import Resolved
+from rocmforge.builder.resolve import BuildOptions, Resolved
 from rocmforge.home import Home
-from rocmforge.measure import bench, checks, results
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.share import binary_cache
 from rocmforge.store.builds import Build
+
+if TYPE_CHECKING:  # a build that is in the store already should not wait for these imports
+    from rocmforge.measure.bench import Method
+    from rocmforge.measure.checks import Report
+    from rocmforge.measure.results import Result
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class LocalExecutor:
-    """Whatever is made or measured ends up in this home."""
+    """Does the work of a workflow. Whatever is made or measured ends up in this home."""
 
-    def __init__(self, home: Home, jobs: int | None = None) -> None:
-        self.home, self.jobs = home, jobs
+    def __init__(self, home: Home, options: BuildOptions) -> None:
+        self.home, self.options = home, options
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """As many at once as there are machines for."""
+        """Do some work for each item, as many at once as there are machines for."""
         return [work(item) for item in items]
 
-    def build(self, resolved: Resolved) -> Built:
-        return binary_cache.obtain(self.home, resolved, BuildOptions(self.jobs))
+    def build(self, resolved: Resolved) -> tuple[Build, bool]:
+        """A Plan's build, and whether it was there already."""
+        return binary_cache.obtain(self.home, resolved, self.options)
 
     def _measure(self, work: Callable[..., R], builds: Sequence[Build], *details: object) -> R:
         """`work` takes a home, the builds as they are there, and the details."""
         return work(self.home, builds, *details)
 
-    def test(self, build: Build, wanted: Checks, baseline: Build | None) -> checks.Report:
-        return checks.save(self.home, self._measure(_test, [build, *filter(None, [baseline])], wanted))
+    def test(self, build: Build, wanted: Checks, baseline: Build | None) -> "Report":
+        """Run checks on a build, and store what they found."""
+        from rocmforge.measure import checks
+
+        return checks.save(self.home, self._measure(checks.run_on_first, [build, *filter(None, [baseline])], wanted))
 
     def bench(
-        self, builds: Sequence[Build], labels: Sequence[str], wanted: Checks, method: bench.Method = bench.PLAIN
-    ) -> list[results.Result]:
-        measured = self._measure(bench.measure, builds, labels, wanted, method)
+        self, builds: Sequence[Build], labels: Sequence[str], wanted: Checks, method: "Method | None" = None
+    ) -> "list[Result]":
+        """Measure builds in turns, and store the results."""
+        from rocmforge.measure import bench, results
+
+        measured = self._measure(bench.measure, builds, labels, wanted, method or bench.PLAIN)
         for result in measured:
             results.save(self.home, result)
         return measured
 
 
-def _test(home: Home, builds: Sequence[Build], wanted: Checks) -> checks.Report:
-    return checks.run(home, builds[0], wanted, builds[1] if builds[1:] else None)
-
-
 @contextmanager
 def start(home: Home, jobs: int | None = None, scheduler: str | None = None) -> Iterator[LocalExecutor]:
-    """`gc` waits until it is closed."""
+    """An executor for this machine, or for a Dask scheduler's workers. `gc` waits until it is closed."""
     with home.block_gc():
         if scheduler is None:
-            yield LocalExecutor(home, jobs)
+            yield LocalExecutor(home, BuildOptions(jobs))
             return
         from rocmforge.workflows import dask_executor
 
         with dask_executor.connected(scheduler) as client:
-            yield dask_executor.DaskExecutor(home, jobs, client)
+            yield dask_executor.DaskExecutor(home, BuildOptions(jobs), client)

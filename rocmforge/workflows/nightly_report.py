@@ -4,16 +4,65 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from rocmforge import files, process, templates
 from rocmforge.home import Home
-from rocmforge.workflows.nightly import Result
+from rocmforge.measure.checks import Check
+from rocmforge.patches import rebase, releases
 
 HOOK_SECONDS = 600
+NightStatus = Literal["built", "unchanged", "held-back", "conflict", "failed", "blocked", "postponed"]
 
 
-def write(home: Home, results: Sequence[Result], keep: int) -> Path | None:
-    """The Markdown report's path; the JSON is beside it. A night with nothing to say writes none."""
+class NightResult(msgspec.Struct):
+    """How one name's night went."""
+
+    name: str
+    recipe: str
+    overrides: list[str] = []  # of its Request, as the words of a command line
+    status: NightStatus = "failed"
+    build: str | None = None  # what the name points to afterwards
+    old: str | None = None
+    new: str | None = None
+    release: str | None = None
+    commits: list[dict[str, str]] = []
+    patches: list[rebase.PatchStatus] = []
+    checks: list[Check] = []
+    gpu_files: list[str] = []
+    first_bad: str | None = None
+    untried: int = 0  # commits between the new pin and `first_bad`
+    error: str | None = None
+    notices: list[releases.Notice] = []
+    warnings: list[str] = []
+    builds_tried: int = 0
+    seconds: float = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("built", "unchanged", "postponed")
+
+
+class LastNight(msgspec.Struct):
+    """What `status` shows of a name's last night."""
+
+    status: NightStatus
+    time: str
+    error: str | None
+    report: str | None
+
+
+def last(home: Home, name: str) -> LastNight | None:
+    """A name's last night, if it has had one and the record can be read."""
+    try:
+        return msgspec.json.decode((home.nights / f"{name}.json").read_bytes(), type=LastNight)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _write_report(home: Home, results: Sequence[NightResult], keep: int) -> Path | None:
     if all(result.status == "unchanged" and not result.notices and not result.warnings for result in results):
         return None
     folder = home.reports
@@ -28,9 +77,18 @@ def write(home: Home, results: Sequence[Result], keep: int) -> Path | None:
     return path
 
 
-def on_failure(home: Home, command: str, results: Sequence[Result], report: Path) -> None:
-    """The command is the user's own shell line. What happened reaches it only in variables."""
-    failed = " ".join(result.recipe for result in results if not result.ok)
+def write(home: Home, results: Sequence[NightResult], keep: int) -> Path | None:
+    """Record each name's night, and write the report, with its JSON beside it. With nothing to say there is none."""
+    path, now = _write_report(home, results, keep), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    for result in (result for result in results if result.build):
+        record = LastNight(result.status, now, result.error, str(path) if path else None)
+        files.write_atomic(home.nights / f"{result.name}.json", files.pretty_json(record))
+    return path
+
+
+def on_failure(home: Home, command: str, results: Sequence[NightResult], report: Path) -> None:
+    """Run the user's own shell line. What happened reaches it only in variables."""
+    failed = " ".join(result.name for result in results if not result.ok)
     env = os.environ | {"ROCMFORGE_REPORT": str(report), "ROCMFORGE_FAILED": failed}
     ran = process.run(["/bin/sh", "-c", command], env=env, check=False, timeout=HOOK_SECONDS)
     if ran.returncode:

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ import msgspec
 
 from rocmforge.errors import InputError, suggest
 from rocmforge.home import Home
-from rocmforge.recipe import adjust, lookup
+from rocmforge.recipe import adjust, create, lookup
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import create, pin
-from rocmforge.store.builds import Request
+from rocmforge.source import pin
+from rocmforge.store.names import Request
+from rocmforge.toolchain import gpus
+from rocmforge.workflows import requested
 
 MAX_BUILDS = 256
 _REQUESTED = ("rocm", "toolchain", "gfx")
@@ -29,22 +31,26 @@ _NOTHING = ("", "none")
 
 @dataclass(frozen=True)
 class Variant:
+    """One combination, as a Request."""
+
     base: Recipe
     choices: dict[str, str]
     request: Request
-    keys: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def label(self) -> str:
-        return " ".join([self.base.name, *(f"{key}={value}" for key, value in self.choices.items())])
 
     @property
     def unchanged(self) -> "Variant":
         """The recipe's own code, options and environment, for the same toolchain and hardware."""
-        return Variant(self.base, {}, self.request, {key: self.keys[key] for key in _PLATFORM if key in self.keys})
+        kept = {key: value for key, value in self.request.settings.items() if key in _PLATFORM}
+        return Variant(self.base, {}, msgspec.structs.replace(self.request, settings=kept))
+
+
+def label(recipe: str, choices: dict[str, str]) -> str:
+    """A variant in a few words."""
+    return " ".join([recipe, *(f"{key}={value}" for key, value in choices.items())])
 
 
 def axes(given: Sequence[str], recipes: int) -> dict[str, list[str]]:
+    """The values of each key that --vary names."""
     found: dict[str, list[str]] = {}
     for text in given:
         key, equals, listed = (part.strip() for part in text.partition("="))
@@ -74,23 +80,27 @@ def _variant(home: Home, base: Recipe, choices: dict[str, str], request: Request
         if key in _REQUESTED:
             request = msgspec.structs.replace(request, **{key: value.replace("+", ",") if key == "gfx" else value})
         elif key == "at":
-            moved = pin.at(home, base, value)
-            keys["source"] = {"commit": moved.commit} | ({"build": moved.build_number} if moved.build_number else {})
+            keys["source"] = pin.source_keys(home, base, value)
         elif key == "patch":
             names = [value] if os.path.exists(value) else value.split("+")
             keys |= {"patches": [_item(home, name) for name in names]} if value not in _NOTHING else {}
         elif key == "hip_flags":
-            keys |= {key: [*map(shlex.quote, base.hip_flags), value]} if value not in _NOTHING else {}
+            continue
         elif key in _KEYS:
             keys[key] = value.split("+") if key == "backend" else value
         else:
             group, _, name = key.rpartition(".")
             keys.setdefault(group or "cmake", {})[name] = value
-    return Variant(base, choices, request, keys)
+    if (flags := choices.get("hip_flags", "")) not in _NOTHING:  # on top of the recipe's, also those of its `when`
+        own = base.for_targets(gpus.choose(base, request.gfx).gfx).hip_flags
+        keys["hip_flags"] = [*map(shlex.quote, own), flags]
+    return Variant(base, choices, request.overridden(Request(str(base.path), settings=keys)))
 
 
-def combinations(home: Home, recipes: Sequence[Recipe], vary: Sequence[str], request: Request) -> list[Variant]:
-    varied = axes(vary, len(recipes))
+def combinations(home: Home, names: Sequence[str], vary: Sequence[str], request: Request) -> list[Variant]:
+    """Every variant of these recipes."""
+    varied = axes(vary, len(names))
+    recipes = [requested.recipe_file(home, name) for name in names]
     return [
         _variant(home, recipe, dict(zip(varied, values, strict=True)), request)
         for recipe in recipes
@@ -99,14 +109,18 @@ def combinations(home: Home, recipes: Sequence[Recipe], vary: Sequence[str], req
 
 
 def write(home: Home, variant: Variant, path: Path) -> Path:
-    """As a recipe. What the command line asked for becomes keys too, where a recipe has one for it."""
+    """Write a variant as a recipe. What the command line asked for becomes keys too, where a recipe has one for it."""
     request, base = variant.request, variant.base
     asked = {key: value for key in _REQUESTED if (value := getattr(request, key)) and "/" not in value}
-    by_name = lookup.available(home, "recipes").get(base.name) == base.path and base.name != path.stem
-    extends = base.name if by_name else os.path.relpath(base.path, path.parent)
+    extends = create.reference_to(home, base.path, path)
     return create.write(
         home,
         path,
-        {"description": f"The fastest of a matrix: {variant.label}", "extends": extends, **asked, **variant.keys},
+        {
+            "description": f"The fastest of a matrix: {label(base.name, variant.choices)}",
+            "extends": extends,
+            **asked,
+            **request.settings,
+        },
         {},
     )

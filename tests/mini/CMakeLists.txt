@@ -16,6 +16,13 @@ set(MINI_COST 100 CACHE STRING "")
 set(LLAMA_BUILD_NUMBER 0 CACHE STRING "")
 set(LLAMA_BUILD_COMMIT unknown CACHE STRING "")
 
+# An option that is read and never declared, and one that the tree's own variable hides.
+if (GGML_MINI_UNDECLARED)
+    set(MINI_GREETING undeclared)
+endif()
+set(GGML_FATAL_WARNINGS OFF)
+option(GGML_FATAL_WARNINGS "" OFF)
+
 include_directories(ggml/include)
 add_library(ggml SHARED ggml/src/ggml.c)
 set_target_properties(ggml PROPERTIES VERSION 1.0.0 SOVERSION 1)
@@ -47,6 +54,14 @@ if (GGML_VULKAN)
     target_link_libraries(ggml PRIVATE Vulkan::Vulkan)
     target_link_options(ggml PRIVATE LINKER:--no-as-needed)
 endif()
+
+# ggml reads every variable of its own for a package file, so CMake never calls one of them unused.
+get_cmake_property(variables VARIABLES)
+foreach(variable IN LISTS variables)
+    if (variable MATCHES "^GGML_")
+        file(APPEND ${CMAKE_BINARY_DIR}/ggml-config.cmake "set(${variable} \"${${variable}}\")\n")
+    endif()
+endforeach()
 
 add_subdirectory(tools/ui)
 configure_file(common/info.cpp.in info.cpp @ONLY)

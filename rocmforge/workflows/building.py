@@ -1,0 +1,145 @@
+"""The one way from a Request to a build: through the store, the shared cache and the compiler, and on to a name."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from rocmforge.builder import draft, resolve
+from rocmforge.builder.resolve import BuildOptions
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.manifest import Manifest
+from rocmforge.recipe import lookup, values, withdrawn
+from rocmforge.recipe.model import Recipe
+from rocmforge.source.tree import Patched
+from rocmforge.store.builds import Build, Store
+from rocmforge.store.names import Request
+from rocmforge.workflows import naming, requested
+from rocmforge.workflows.executor import LocalExecutor
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """A build, and the name that it got."""
+
+    build: Build
+    reused: bool  # nothing was compiled
+    name: str | None = None
+    withheld: str | None = None  # the name that it would have had, if it got another
+    reason: str | None = None  # why it did not get that one
+    before: Build | None = None  # the last other build of the name that was wanted
+
+    @property
+    def id(self) -> str:
+        return self.build.id
+
+    @property
+    def path(self) -> Path:
+        return self.build.path
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.build.manifest
+
+    def gpu_files(self) -> list[str]:
+        """The source files whose GPU code has changed since `before`."""
+        from rocmforge.share import diff
+
+        return diff.gpu_files(self.before.manifest, self.manifest) if self.before else []
+
+
+def realise(
+    executor: LocalExecutor,
+    request: Request,
+    recipe: Recipe,
+    patched: Patched | None = None,
+    admit: Callable[[str], None] | None = None,
+) -> tuple[Build, bool]:
+    """A Request's build, with the environment to run it in, and whether it was there already.
+
+    `recipe` is the Request's, with its overrides, and `patched` stands in for its patches. `admit` is given the id of
+    a build that is not in the store, and may raise.
+    """
+    resolved = resolve.resolve(executor.home, draft.make(executor.home, recipe, request), patched)
+    if admit and not Store(executor.home).get(resolved.plan.id):
+        admit(resolved.plan.id)
+    build, reused = executor.build(resolved)
+    return build.with_env(resolved.recipe.env), reused
+
+
+def _whole_request(home: Home, request: Request) -> tuple[Request, str | None]:
+    """A Request with absolute paths. Given a name that is no recipe's, it is that name's Request, and the name."""
+    what, held = request.recipe, Store(home).reference(request.recipe)
+    if not (held and held.request.recipe) or what in lookup.available(home, "recipes") or os.path.isdir(what):
+        return requested.absolute(home, request), None
+    repeated = naming.current(home, held.request).overridden(msgspec.structs.replace(request, recipe=""))
+    return requested.absolute(home, repeated), what
+
+
+def _name(
+    executor: LocalExecutor, wanted: str, request: Request, recipe: Recipe, build: Build
+) -> tuple[str, str | None]:
+    """Give a build the wanted name or, for the reason returned, another."""
+    home = executor.home
+    with home.lock(f"name-{wanted}", f"checking a build for {wanted}"):
+        name, reason = naming.choose(home, wanted, request, build)
+        while service := naming.in_service(home).get(name):
+            if naming.points_to(Store(home).reference(name), build):
+                return name, reason
+            report = naming.check(executor, name, build, recipe.checks)
+            if report is None or report.status == "passed":
+                naming.move(home, name, request, build, recipe.checks)
+                return name, reason
+            reason = f"{name} is {service}, and this build did not pass the recipe's checks\n{report.trouble}"
+            name = naming.spare(home, name, request, build)
+        naming.move(home, name, request, build)
+    return name, reason
+
+
+def build(
+    home: Home,
+    request: Request,
+    *,
+    name: str | None = None,
+    jobs: int | None = None,
+    cache: bool = True,
+    dev: bool = False,
+) -> BuildResult:
+    """Build a Request, and give the build a name: `name` if that is given, and else the recipe's where that is safe.
+
+    With `dev`, it builds in a kept folder outside the store, and no name moves.
+    """
+    if name is not None and dev:
+        raise InputError("a --dev build stays outside the store, and has no name", "leave out --as")
+    if name is not None:
+        values.name(name, "name", "--as")
+    store, options = Store(home), BuildOptions(jobs, cache)
+    with home.block_gc():
+        request, repeated = _whole_request(home, request)
+        recipe, patched = requested.source(home, request)
+        wanted = name or repeated or recipe.name
+        before = store.named(wanted)
+        if dev:
+            from rocmforge.builder import dev as dev_folder
+
+            resolved = resolve.resolve(home, draft.make(home, recipe, request), patched)
+            return BuildResult(dev_folder.build(home, resolved, options), False, before=before)
+        executor = LocalExecutor(home, options)
+        made, reused = realise(executor, request, recipe, patched)
+        withdrawn.warn(home, made.manifest)
+        if before and before.path == made.path:
+            before = store.before(before)
+        before = before if before and store.is_readable(before) else None
+        if name:
+            return BuildResult(naming.move(home, name, request, made), reused, name, before=before)
+        given, reason = _name(executor, wanted, request, recipe, made)
+        return BuildResult(store.named(given) or made, reused, given, wanted if reason else None, reason, before)
+
+
+def preview(home: Home, request: Request) -> draft.Preview:
+    """What `build` would run, as far as that is known without the network."""
+    request, _ = _whole_request(home, request)
+    return draft.make(home, requested.source(home, request, offline=True)[0], request).preview(home)

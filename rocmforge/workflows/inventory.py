@@ -1,0 +1,167 @@
+"""Says what a home holds: its builds for `list`, its names for `status`, and its recipes."""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.manifest import Manifest
+from rocmforge.recipe import load, lookup, withdrawn
+from rocmforge.runtime import use
+from rocmforge.store.builds import Build, Store
+from rocmforge.store.names import Request
+from rocmforge.wording import abbrev
+from rocmforge.workflows import gc, naming, nightly_report
+
+
+class BuildSummary(msgspec.Struct):
+    """One row of `list`."""
+
+    id: str
+    recipe: str
+    references: list[str]
+    in_use: bool
+    running: bool
+    held: str | None
+    checks: dict[str, str]
+    commit: str
+    patches: int
+    backends: tuple[str, ...]
+    gfx: tuple[str, ...]
+    rocm: str | None
+    time: str
+    path: Path
+    withdrawn: list[str]
+    differs: list[str]  # what it has that not all builds of its recipe have
+
+
+class NameStatus(msgspec.Struct):
+    """One row of `status`."""
+
+    name: str
+    build: str
+    request: Request
+    in_use: bool  # `use` starts its build
+    service: str | None  # what starts this name, whichever build it has
+    night: nightly_report.LastNight | None
+    rebase: Path | None  # the work folder of a rebase that is waiting
+
+
+class RecipeSummary(msgspec.Struct):
+    """One row of `recipes`."""
+
+    name: str
+    path: Path
+    shipped: bool
+    description: str
+    backends: tuple[str, ...] = ()
+    built_with: tuple[str, ...] = ()
+
+
+def find(home: Home, what: str | Path | Build) -> Build:
+    """A build by its name, its id or the first digits of that, or a path. The user is told of withdrawn patches."""
+    build = what if isinstance(what, Build) else Store(home).find(str(what))
+    withdrawn.warn(home, build.manifest)
+    return build
+
+
+def _traits(made: Manifest) -> dict[tuple[str, object], str]:
+    """What a build has beyond the columns of `list`, each with its words."""
+    plan = made.plan
+    return {
+        **{("patch", patch.digest): patch.name for patch in plan.patches},
+        **{(name, value): f"{name}={value}" for name, value in plan.user_options.items()},
+        **{("library", name): name for name, on in plan.libraries.items() if on},
+        **{("binary", name): name for name in plan.binaries},
+        **{("cpu", name): name for name in plan.cpu},
+        **({("flags", plan.hip_flags): " ".join(plan.hip_flags)} if plan.hip_flags else {}),
+        ("ui", plan.ui.kind): f"ui={plan.ui.kind}",
+        ("toolchain", plan.toolchain.digest): f"toolchain {abbrev(plan.toolchain.digest)}",
+        ("cmake", plan.cmake_version): f"CMake {plan.cmake_version}",
+    }
+
+
+def _distinguish(group: list[tuple[BuildSummary, dict[tuple[str, object], str]]]) -> None:
+    """Fill in what tells the builds of one recipe apart. Two patches of one name also get their digests."""
+    common = set.intersection(*(set(traits) for _, traits in group))
+    meanings = defaultdict(set)
+    for _, traits in group:
+        for trait, words in traits.items():
+            meanings[words].add(trait)
+    for summary, traits in group:
+        own = ((trait, words) for trait, words in traits.items() if trait not in common)
+        summary.differs = [
+            f"{words}@{str(trait[1])[:6]}" if len(meanings[words]) > 1 else words for trait, words in own
+        ]
+
+
+def list_builds(home: Home) -> list[BuildSummary]:
+    """The builds in the store, newest first."""
+    from rocmforge.measure import checks
+
+    store, reasons, held = Store(home), withdrawn.reasons(home), gc.held(home)
+    names, groups = defaultdict(list), defaultdict(list)
+    for name, reference in store.references().items():
+        names[reference.id].append(name)
+    for build in store.each():
+        id, made = build.path.name, build.manifest
+        summary = BuildSummary(
+            id=id,
+            recipe=made.recipe,
+            references=names[id],
+            in_use=held.get(id) == gc.IN_USE,
+            running=home.leased(id),
+            held=held.get(id),
+            checks={check.name: check.status for check in checks.last(home, id)},
+            commit=made.plan.source.commit,
+            patches=len(made.plan.patches),
+            backends=made.plan.backends,
+            gfx=made.plan.gfx,
+            rocm=made.plan.toolchain.version,
+            time=str(made.observed.get("time", "")),
+            path=build.path,
+            withdrawn=withdrawn.warnings(home, made, reasons),
+            differs=[],
+        )
+        groups[made.recipe].append((summary, _traits(made)))
+    for group in groups.values():
+        _distinguish(group)
+    summaries = (summary for group in groups.values() for summary, _ in group)
+    return sorted(summaries, key=lambda summary: summary.time, reverse=True)
+
+
+def _waiting_rebase(home: Home, recipe: str) -> Path | None:
+    from rocmforge.patches import rebase_state
+    from rocmforge.source.gitstore import GitStore
+
+    with suppress(InputError):  # a build from a bundle or a folder, or a recipe that is gone
+        folder = rebase_state.folder_of(GitStore(home), load.load(home, Path(recipe).absolute()))
+        return folder if rebase_state.is_waiting(folder) else None
+    return None
+
+
+def status(home: Home) -> list[NameStatus]:
+    """For each name: its build, whether it is in use, how its last night went, and any rebase that is waiting."""
+    services, used = naming.in_service(home), use.ids(home)[:1]
+    rows = []
+    for name, held in Store(home).references().items():
+        request = naming.current(home, held.request)
+        night, rebase = nightly_report.last(home, name), _waiting_rebase(home, request.recipe)
+        rows.append(NameStatus(name, held.id, request, held.id in used, services.get(name), night, rebase))
+    return rows
+
+
+def recipes(home: Home) -> list[RecipeSummary]:
+    """The recipes that can be built by name."""
+    rows = []
+    for name, path in lookup.available(home, "recipes").items():
+        try:
+            recipe = load.load(home, path)
+            about = (recipe.description, recipe.backends, recipe.built_with)
+        except InputError as error:
+            about = (f"broken: {error.message}", (), ())
+        rows.append(RecipeSummary(name, path, lookup.is_shipped(path), *about))
+    return rows

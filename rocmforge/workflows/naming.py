@@ -1,0 +1,119 @@
+"""Decides which name a build gets, and when a name may move.
+
+A name is in service if an export starts it, or `use` follows it. Such a name moves only to a build of its own
+Request that passed the recipe's checks, unless the user gives it with --as.
+"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from rocmforge import files
+from rocmforge.home import Home
+from rocmforge.recipe import gfx, lookup
+from rocmforge.recipe.check_settings import Checks
+from rocmforge.runtime import shims, use
+from rocmforge.store.builds import Build, Store
+from rocmforge.store.names import Reference, Request
+from rocmforge.toolchain import gpus
+
+if TYPE_CHECKING:
+    from rocmforge.measure.checks import Report
+    from rocmforge.workflows.executor import LocalExecutor
+
+
+def in_service(home: Home) -> dict[str, str]:
+    """The names that something starts, each with what."""
+    services = {target.name: "exported" for target in shims.exported(home).values() if target.name}
+    return services | ({followed: "followed by `use`"} if (followed := use.followed(home)) else {})
+
+
+def current(home: Home, request: Request) -> Request:
+    """A recorded Request in the form in which it is repeated and compared."""
+    return msgspec.structs.replace(
+        request,
+        recipe=request.recipe and str(lookup.current_file(home, Path(request.recipe))),
+        gfx=request.gfx and ",".join(gfx.parse(request.gfx, "--gfx")),
+    )
+
+
+def _answers(home: Home, held: Reference | None, request: Request) -> bool:
+    return held is not None and current(home, held.request) == current(home, request)
+
+
+def points_to(held: Reference | None, build: Build) -> bool:
+    """Whether a name starts this build already, in the same environment."""
+    return held is not None and (held.id, held.env) == (build.id, build.env)
+
+
+def _is_for_other_gpus(build: Build) -> bool:
+    """A machine with no AMD GPU builds for others as a matter of course, so nothing is foreign to it."""
+    plan, present = build.manifest.plan, gpus.targets(build.variables)
+    return bool(present) and plan.backends == ("hip",) and not any(gpus.runs(target, plan.gfx) for target in present)
+
+
+def _obstacle(home: Home, name: str, request: Request, build: Build) -> str | None:
+    """Why a name may not take a build of this Request."""
+    held = Store(home).reference(name)
+    if _answers(home, held, request):
+        return None
+    if _is_for_other_gpus(build):
+        return f"this build is for {', '.join(build.manifest.plan.gfx)}, which this machine lacks"
+    owner = held and current(home, held.request).recipe
+    if owner and owner != current(home, request).recipe and os.path.exists(owner):
+        return f"{name} is the name of a build of {owner}"
+    if (service := in_service(home).get(name)) and not points_to(held, build):
+        return f"{name} is {service}, and was built with other options"
+    return None
+
+
+def spare(home: Home, name: str, request: Request, build: Build) -> str:
+    """Another name for a build that `name` does not take. The same Request gets the same one."""
+    targets = ["-".join(build.manifest.plan.gfx)] if _is_for_other_gpus(build) else []
+    for suffix in (*targets, files.digest(current(home, request))[:6]):
+        held = Store(home).reference(candidate := f"{name}-{suffix}")
+        if held is None or _answers(home, held, request):
+            return candidate
+    return f"{name}-{files.digest(current(home, request))[:16]}"
+
+
+def choose(home: Home, name: str, request: Request, build: Build) -> tuple[str, str | None]:
+    """The name for a build and, if that is not the one wanted, the reason."""
+    reason = _obstacle(home, name, request, build)
+    return spare(home, name, request, build) if reason else name, reason
+
+
+def _stamp(build: Build, wanted: Checks) -> str:
+    return files.digest([output.sha256 for output in build.manifest.outputs], build.env, wanted)
+
+
+def check(executor: "LocalExecutor", name: str, build: Build, wanted: Checks) -> "Report | None":
+    """Run the checks that a build must pass to get a name. None if there are none, or it has passed them.
+
+    The baseline is the build that it would replace, or has replaced.
+    """
+    if not wanted.run:
+        return None
+    from rocmforge.measure import checks
+
+    home, store = executor.home, Store(executor.home)
+    held, replaced = store.reference(name), store.named(name)
+    if held and replaced and points_to(held, build):
+        if held.passed == _stamp(build, wanted) and all(last.status != "failed" for last in checks.last(home, held.id)):
+            return None
+        replaced = store.before(replaced) or replaced
+    return executor.test(build, wanted, checks.baseline(home, wanted, replaced))
+
+
+def move(home: Home, name: str, request: Request, build: Build, passed: Checks | None = None) -> Build:
+    """Point a name at a build, with the checks that it has passed. A `use` that follows the name goes along."""
+    store = Store(home)
+    held = store.reference(name)
+    unchanged = points_to(held, build)
+    stamp = _stamp(build, passed) if passed else held.passed if held and unchanged else None
+    reference = store.set_reference(name, Reference(build.id, build.env, request=request, passed=stamp))
+    if not unchanged:
+        use.follow(home, name)
+    return Build(build.path, reference)

@@ -1,0 +1,80 @@
+"""Writes a new recipe: one that extends another, one for a repo, or the recipe of a build."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from rocmforge.builder import from_manifest
+from rocmforge.errors import InputError
+from rocmforge.home import Home
+from rocmforge.manifest import Manifest
+from rocmforge.recipe import create, load, lookup, values
+from rocmforge.source import patchstore, pin
+from rocmforge.source.gitstore import GitStore
+from rocmforge.toolchain import debian
+from rocmforge.wording import abbrev
+
+
+def new(home: Home, name: str, extends: str, repo: str | None, at: str | None, keys: dict[str, Any]) -> Path:
+    """Write a recipe with these keys. Its commit is pinned if `repo` or `at` is given."""
+    path = create.place(home, name)
+    head: dict[str, Any] = {}
+    if repo:
+        store = GitStore(home)
+        repo = values.location(repo, Path.cwd(), "--repo")
+        source = {"repo": repo, "commit": store.resolve(at or "HEAD", repo)}
+        head["source"] = source | ({"track": at} if at and f"refs/heads/{at}" in store.list_refs(repo, at) else {})
+    else:
+        head["extends"] = create.reference_to(home, lookup.find(home, "recipes", extends), path)
+        if at:
+            head["source"] = pin.source_keys(home, load.load(home, extends), at)
+    return create.write(home, path, head | keys, {})
+
+
+def _settings(manifest: Manifest) -> dict[str, Any]:
+    """The keys of a build's recipe, but for its patches."""
+    plan, identity = manifest.plan, manifest.plan.toolchain
+    recipe = from_manifest.recipe_of(plan, manifest.recipe)
+    source = {"repo": plan.source.repo, "commit": recipe.commit, "build": recipe.build_number}
+    is_own_root = identity.packages and not identity.name.startswith(debian.SHARED)
+    keys = {
+        "description": f"From build {abbrev(manifest.id)}",
+        "source": source | ({"mirrors": plan.source.mirrors} if plan.source.mirrors else {}),
+        "tree": plan.tree,
+        "backend": recipe.backends,
+        "gfx": recipe.gfx,
+        "cpu": recipe.cpu,
+        "rccl": "on" if recipe.rccl == "on" else None,
+        "sysroot": None if recipe.sysroot else "off",
+        "cmake": recipe.cmake,
+        "hip_flags": [shlex.quote(flag) for flag in recipe.hip_flags],
+        "binaries": recipe.binaries,
+        "ui": None if recipe.ui == "source" else recipe.ui,
+        **({"toolchain": identity.name.rpartition("-")[0]} if is_own_root else {"rocm": identity.version}),
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def of_build(home: Home, manifest: Manifest, name: str) -> Path:
+    """Write a build's recipe, with the patches that travel in its manifest as files beside it."""
+    path = create.place(home, name)
+    folder = path.with_suffix(".patches")
+    if folder.exists():
+        raise InputError(f"{folder} exists", "pick another name")
+    items: list[dict[str, Any]] = []
+    local = {}
+    for number, patch in enumerate(manifest.plan.patches, 1):
+        origin = patch.origin
+        if origin is None:
+            file = folder / patchstore.file_name(Path(patch.name).stem.lstrip("0123456789-"), number)
+            local[file] = patch.embedded or b"From: rocmforge\nSubject: Empty\n\n"
+            item: dict[str, Any] = {"file": f"{folder.name}/{file.name}"}
+        elif origin.url:
+            item = {"url": origin.url, "sha256": patch.sha256}
+        elif origin.path:
+            item = {"repo": origin.repo, "commit": origin.commit, "paths": {origin.path: patch.sha256}}
+        else:
+            item = {"repo": origin.repo, "range": f"{origin.base}..{origin.commit}"}
+        if item not in items[-1:]:
+            items.append(item)
+    return create.write(home, path, _settings(manifest) | ({"patches": items} if items else {}), local)
