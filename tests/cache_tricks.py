@@ -73,18 +73,26 @@ PRAGMA_TRICKS = [
     '#line @00 "other@.c"',
     "#warning number @",
 ]
+# Each puts its own line into the object, with no trace of that in its tokens.
 # UNIQUE becomes a new name each time that the line is read.
+PLACES = {
+    "line": "KEPT int UNIQUE = __builtin_LINE();",
+    "lambda": "KEPT auto UNIQUE = [](auto) { return __PRETTY_FUNCTION__; }([] {});",
+    "conversion": "namespace UNIQUE { struct Any { template <class T> operator T *() { return (T *)__func__; } };\n"
+    "KEPT struct {} *name = Any(); }",
+}
 CODE_TRICKS = [
     "",
     "// remark @",
     "#if 0\nnot taken @\n#endif",
+    "#define UNUSED_@",
     "struct Unused@;",
+    'KEPT char UNIQUE[] = R"(\n#define A @\n# @ "a"\n\n)";',
+    *(f"#ifdef __cplusplus\n{text}\n#endif" for text in PLACES.values()),
     "KEPT int UNIQUE = __LINE__;",
     "KEPT char UNIQUE[] = __FILE__ __BASE_FILE__;",
-    "KEPT int UNIQUE(void) { return __builtin_LINE(); }",
     "KEPT void UNIQUE(void) { int idle; }",
     'KEPT void UNIQUE(void) { __asm__ volatile("pause"); }',
-    "#ifdef __cplusplus\nKEPT auto UNIQUE = [](auto) { return __PRETTY_FUNCTION__; }([] {});\n#endif",
     '#ifdef __has_embed\nKEPT char UNIQUE[] = {\n#embed "../../data"\n};\n#endif',
 ]
 CLOCK_TRICKS = ["KEPT char UNIQUE[] = __DATE__ __TIME__;", "KEPT char UNIQUE[] = TEXT(JOIN(__TIME, STAMP__));"]
@@ -113,12 +121,14 @@ int call(void) { return outside(); }
 __global__
 #endif
 void loop(float *x, int n) {
+#ifdef UNROLL
 #pragma unroll UNROLL
+#endif
     for (int i = 0; i < n; i++) x[i] = x[i + n] * WIDTH + TILE;
 }
 """
 _FLAGS = [
-    *("-O2", "-Wunused-variable", "-DWIDTH=1", "-DTILE=1", "-DUNROLL=2"),
+    *("-O2", "-Wunused-variable", "-DWIDTH=1", "-DTILE=1"),
     *("-DKEPT=__attribute__((used)) static", "-DUNIQUE=NAMED(__COUNTER__)", "-DNAMED(n)=JOIN(unique, n)"),
     *("-DTEXT_(x)=#x", "-DTEXT(x)=TEXT_(x)", "-DJOIN(a,b)=a##b", "-DPRAGMA(x)=_Pragma(#x)"),
 ]
@@ -189,6 +199,9 @@ class Project:
             cached = self._results(sources, cache.argv)
         assert [name for name in sources if cached[name] != plain[name]] == []
         self.last = {name: cache.figures()[name] for name in ("unchanged", "same_code", "compiled", "plain")}
+        self.phases = set(cache.figures()["seconds"])
         objects = [output for output, _ in plain.values()]
         self.outcomes.update(self.last, failed=objects.count(None), builds=1)
+        parsed = any(phase.endswith("front end") for phase in self.phases)
+        self.outcomes["same_tokens"] += 0 if parsed else self.last["same_code"]
         return objects

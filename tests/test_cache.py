@@ -194,6 +194,14 @@ def test_host_code_is_compiled_once_for_all_targets_and_sizes(bench):
         assert "HIP host back end" not in bench.launcher.figures()["seconds"]
 
 
+def test_a_source_at_the_top_of_the_build_folder(bench):
+    bench = bench("c++")
+    bench.source = "top.cpp"
+    bench.write("top.h", "const char *name = __FILE__;\n")
+    bench.write("top.cpp", '#include "top.h"\n')
+    assert bench.compile() == "compiled"
+
+
 def test_warnings_and_errors_come_back(bench):
     bench = bench("c++")
     bench.edit("source/common.h", "static inline const", '#warning "in the header"\nstatic inline const')

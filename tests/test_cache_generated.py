@@ -1,6 +1,7 @@
 """Projects made from preprocessor and pragma tricks, and edited at random, must give the plain compiler's objects."""
 
 import os
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -75,6 +76,8 @@ def edits(draw):
             st.tuples(st.just("write"), st.sampled_from([header, shadow]), headers(stem)),
             st.tuples(st.just("prepend"), st.sampled_from([header, *SOURCES]), tricks([])),
             st.tuples(st.just("prepend"), st.just(SOURCES[0]), st.sampled_from(UNCACHEABLE)),
+            st.tuples(st.just("prepend"), st.sampled_from([header, *SOURCES]), st.sampled_from(["", "// remark"])),
+            st.tuples(st.just("renumber"), st.sampled_from([header, *SOURCES]), numbers),
             st.tuples(st.just("toggle"), st.just("first/optional.h")),
             st.tuples(st.sampled_from(["link", "copy"]), st.just(shadow), st.just(header)),
             st.tuples(st.just("remove"), st.just(shadow)),
@@ -86,6 +89,9 @@ def edits(draw):
 class EditedProject(Project):
     def prepend(self, name, text):
         self.write(name, f"{text}\n{self.path(name).read_text()}")
+
+    def renumber(self, name, number):
+        self.write(name, re.sub(r"\b[123]\b", str(number), self.path(name).read_text()))
 
     def copy(self, name, original):
         self.write(name, self.path(original).read_text())

@@ -77,8 +77,10 @@ class Command:
             not old.startswith("/") or old.startswith(folder) or folder.startswith(old) for old in olds
         ):
             return self
-        flags = tuple(re.sub(rf"^(-I|-isystem){re.escape(folder)}/(?=.)", r"\1", flag) for flag in self.flags)
-        return replace(self, flags=flags, source=self.source.removeprefix(f"{folder}/"), relative=True)
+        flags = tuple(re.sub(rf"^(-I|-isystem){re.escape(folder)}/(?=[^/])", r"\1", flag) for flag in self.flags)
+        # Beside a bare name, clang would find "./header.h", and `__FILE__` would show that.
+        source = re.sub(rf"^{re.escape(folder)}/(?=[^/]+/)", "", self.source)
+        return replace(self, flags=flags, source=source, relative=True)
 
 
 def parse(argv: list[str]) -> Command:

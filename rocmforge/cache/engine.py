@@ -3,7 +3,8 @@
 Each of clang's jobs is looked up on its own, so there is an entry for each gfx target:
 
 1. If the files that a job read are unchanged, its output is returned and no compiler starts.
-2. Else the front end runs, and the back end is cached under the hash of the IR.
+2. Else the preprocessor runs. If its tokens are known, their output is returned.
+3. Else the front end runs, and the back end is cached under the hash of the IR.
 """
 
 import os
@@ -11,13 +12,14 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from pathlib import Path
 
 import msgspec
 
 from rocmforge import files
-from rocmforge.cache import assembler, driver, inputs, ir, splice
+from rocmforge.cache import assembler, driver, inputs, ir, splice, tokens
 from rocmforge.cache.command import Command, NotUnderstoodError
 from rocmforge.cache.context import CompileContext, Invocation
 from rocmforge.cache.driver import Job
@@ -48,6 +50,7 @@ class _Compiled:
     key: str  # of the output
     reads: list[str]
     said: bytes = b""  # by the front end
+    token_key: str | None = None  # under which the output may be found from now on
 
 
 _STAND_IN = CachedOutput(splice.STAND_IN, files.sha256(splice.STAND_IN), b"")
@@ -59,10 +62,6 @@ class Engine(CompileContext):
     def __init__(self, path_map: PathMap, storage: Storage, claim: Claim | None = None) -> None:
         super().__init__(path_map, storage)
         self.claim = claim
-
-    def _take(self, path: str, said: bytes) -> CachedOutput:
-        data = self.host(path).read_bytes()
-        return CachedOutput(data, files.sha256(data), said)
 
     def _recall(self, invocation: Invocation, key: str, preprocessor: Preprocessor) -> CachedOutput | None:
         """The output, if all that the job read last time is unchanged."""
@@ -86,7 +85,11 @@ class Engine(CompileContext):
             raise NotUnderstoodError("a precompiled header" if state else "a dependency list")
         invocation.said += [compiled.said, compiled.output.said]
         invocation.reads |= dict.fromkeys(compiled.reads)
-        if state.complete and state.changed <= began - _CLOCK_TICK_NS:  # else it may not be what the compiler saw
+        if state.changed > began - _CLOCK_TICK_NS:  # it may not be what the compiler saw
+            return compiled.output
+        if compiled.token_key:
+            self.storage.put(compiled.token_key, compiled.key)
+        if state.complete:
             known = self.storage.get(key, list[list[str]]) or []
             if compiled.reads not in known:
                 self.storage.put(key, [compiled.reads, *known][:_DEP_LISTS])
@@ -104,46 +107,69 @@ class Engine(CompileContext):
         with self.claim(key):
             return self._recall(invocation, key, preprocessor) or self._record(invocation, key, preprocessor, work)
 
-    def _pure(
-        self, invocation: Invocation, phase: str, key: str, argv: Callable[[], list[str]], path: str
-    ) -> CachedOutput:
-        """The output of a job whose inputs are all in its key."""
-        output = self.storage.get(key, CachedOutput)
-        if output is None:
-            output = self._take(path, invocation.run(phase, argv(), path))
-            invocation.compiled = True
-            self.storage.put(key, output)
-        return output
-
-    def _front_end(self, invocation: Invocation, job: Job, argv: list[str], path: str) -> tuple[bytes, list[str]]:
+    def _front_end(
+        self, invocation: Invocation, job: Job, argv: list[str], path: str, phase: str = "front end"
+    ) -> tuple[bytes, list[str]]:
         """Run a form of the job, and return what it printed and the files that it read."""
         options = [*self.no_clock, "-dependency-file", f"{path}.d", "-MT", "out", "-sys-header-deps"]
-        said = invocation.run(f"{job.side} front end", [*argv, *options], path)
+        said = invocation.run(f"{job.side} {phase}", [*argv, *options], path)
         invocation.parsed = True
-        libraries = [self.path_map.shorten(name, invocation.cwd) for name in job.values("-mlink-builtin-bitcode")]
-        return said, list(dict.fromkeys([*self.reads(invocation, f"{path}.d"), *libraries]))
+        return said, list(dict.fromkeys([*self.reads(invocation, f"{path}.d"), *self._libraries(invocation, job)]))
+
+    def _libraries(self, invocation: Invocation, job: Job) -> list[str]:
+        return [self.path_map.shorten(name, invocation.cwd) for name in job.values("-mlink-builtin-bitcode")]
+
+    def _is_small(self, invocation: Invocation, path: str) -> bool:
+        return self.host(os.path.join(invocation.cwd, path)).stat().st_size <= tokens.MAX_BYTES
+
+    def _by_tokens(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> _Compiled:
+        """Level 2. A warning names its line, so a file that has one takes the slow way."""
+        if not tokens.suit(job.argv) or not self._is_small(invocation, job.argv[-1]):
+            return self._by_ir(invocation, job, given, path)
+        text = f"{path}.i"
+        said, reads = self._front_end(invocation, job, job.preprocessor(), text, "preprocessor")
+        digest = not said and self._is_small(invocation, text) and tokens.digest(self.host(text).read_bytes())
+        libraries = self.inputs.state(self._libraries(invocation, job), Preprocessor((), ()))
+        if not digest or not libraries:
+            return self._by_ir(invocation, job, given, path)
+        options = driver.portable(_keyed(job.without_macros(), given), self.path_map.folder)
+        key = self.key("tokens", options, libraries.digest, digest)
+        if (link := self.storage.get(key, str)) and (output := self.storage.get(link, CachedOutput)):
+            return _Compiled(output, link, reads)
+        compiled = self._by_ir(invocation, job, given, path)
+        if compiled.said or compiled.reads != reads:
+            return compiled
+        return replace(compiled, token_key=key)
 
     def _by_ir(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> _Compiled:
-        """Level 2."""
+        """Level 3."""
         bitcode = f"{path}.bc"
         said, reads = self._front_end(invocation, job, self._placed(invocation, job.front_end(), given), bitcode)
 
         @cache
-        def text() -> bytes:
+        def printed() -> Path:
             invocation.run("reading IR", [*job.printer(), bitcode], f"{path}.ll")
-            return self.host(f"{path}.ll").read_bytes()
-
-        def back_end() -> list[str]:
-            if assembler.may_read_files(text()):  # so no entry is ever made for such IR
-                raise NotUnderstoodError(_ASSEMBLER_READS)
-            text.cache_clear()
-            return [*job.back_end(), bitcode]
+            return self.host(f"{path}.ll")
 
         code = self.host(bitcode).read_bytes()
-        digest = files.sha256(ir.without_places(text()) if ir.may_hold_places(code) else code)
-        del code
-        key = self.key("ir", driver.portable(job.back_end(), self.path_map.folder), digest)
-        return _Compiled(self._pure(invocation, f"{job.side} back end", key, back_end, path), key, reads, said)
+        code = ir.without_places(printed().read_bytes()) if ir.may_hold_places(code) else code
+        key = self.key("ir", driver.portable(job.back_end(), self.path_map.folder), files.sha256(code))
+        if (output := self.storage.get(key, CachedOutput)) is None:
+            code = printed().read_bytes()
+            if assembler.may_read_files(code):  # so such IR never gets an entry
+                raise NotUnderstoodError(_ASSEMBLER_READS)
+            if ir.names_places(code):  # clang does not always apply the prefix map to these
+                raise NotUnderstoodError("a string with the path of an unnamed type")
+            del code  # many jobs wait for their back ends at once
+            output = self._output(invocation, f"{job.side} back end", [*job.back_end(), bitcode], path)
+            self.storage.put(key, output)
+        return _Compiled(output, key, reads, said)
+
+    def _output(self, invocation: Invocation, phase: str, argv: list[str], path: str) -> CachedOutput:
+        said = invocation.run(phase, argv, path)
+        invocation.compiled = True
+        data = self.host(path).read_bytes()
+        return CachedOutput(data, files.sha256(data), said)
 
     def _placed(self, invocation: Invocation, argv: Sequence[str], given: dict[int, CachedOutput]) -> list[str]:
         """The command, with the outputs of earlier jobs written out for it."""
@@ -164,11 +190,12 @@ class Engine(CompileContext):
         return [job.bound(command) for job in jobs], warnings
 
     def _job(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> CachedOutput:
-        # A key names an input by its content, not by its place in the plan.
-        keyed = _fill(job.argv, {index: output.sha256 for index, output in given.items()})
-        if not job.compiles:
-            argv = partial(self._placed, invocation, job.argv, given)
-            output = self._pure(invocation, "other", self.key("tool", keyed), argv, path)
+        keyed = _keyed(job.argv, given)
+        if not job.compiles:  # all that it reads is in its key
+            key = self.key("tool", keyed)
+            if (output := self.storage.get(key, CachedOutput)) is None:
+                output = self._output(invocation, "other", self._placed(invocation, job.argv, given), path)
+                self.storage.put(key, output)
             invocation.said.append(output.said)
             return output
         if job.has_debug_info:
@@ -176,7 +203,9 @@ class Engine(CompileContext):
         folders = [self.path_map.shorten(name, invocation.cwd) for name in ("", *job.values(*driver.SEARCH_OPTIONS))]
         key = self.key("job", folders[0], driver.portable(keyed, self.path_map.folder))
         preprocessor = Preprocessor(tuple(folders), tuple(job.values("-D")))
-        return self._unless_unchanged(invocation, key, preprocessor, partial(self._by_ir, invocation, job, given, path))
+        return self._unless_unchanged(
+            invocation, key, preprocessor, partial(self._by_tokens, invocation, job, given, path)
+        )
 
     def split(self, invocation: Invocation, command: Command) -> bytes:
         """The object, from clang's jobs one by one."""
@@ -205,16 +234,14 @@ class Engine(CompileContext):
         if command.is_gcc:
             options += [*self.no_clock, "-Xassembler", f"--MD={assembled}"]
         reads = self._clang_reads(invocation, command) if command.is_clang else []
-        said = invocation.run("whole", [*argv, *options])
-        invocation.compiled = True
+        output = self._output(invocation, "whole", [*argv, *options], os.path.join(invocation.cwd, command.output))
         reads = reads or self.reads(invocation, depfile)
         # The assembler also lists its own input, which is gone by now, and the source's bare name.
         if command.is_gcc and any(
             path != reads[0] and self.host(path).exists() for path in self.reads(invocation, assembled)
         ):
             raise NotUnderstoodError(_ASSEMBLER_READS)
-        output = self._take(os.path.join(invocation.cwd, command.output), said)
-        self.storage.put(key := self.key("output", output.sha256, files.sha256(said)), output)
+        self.storage.put(key := self.key("output", output.sha256, files.sha256(output.said)), output)
         return _Compiled(output, key, reads)
 
     def whole(self, invocation: Invocation, command: Command, argv: list[str]) -> bytes:
@@ -238,6 +265,11 @@ class Engine(CompileContext):
             self.host(os.path.join(invocation.cwd, command.depfile)).write_bytes(
                 inputs.depfile(command.target or command.output, (os.path.join(self.path_map.folder, p) for p in loose))
             )
+
+
+def _keyed(argv: Sequence[str], given: dict[int, CachedOutput]) -> list[str]:
+    """A key names an input by its content, not by its place in the plan."""
+    return _fill(argv, {index: output.sha256 for index, output in given.items()})
 
 
 def _fill(argv: Sequence[str], values: dict[int, str]) -> list[str]:

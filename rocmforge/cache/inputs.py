@@ -94,7 +94,7 @@ def _scan(host: str) -> tuple[str, Lookups]:
         while piece := file.read(_PIECE):
             hasher.update(piece)
             has_directive = any(mark in piece for mark in (b"#", b"%", b"?"))
-            if has_directive or follows_directive:
+            if (has_directive or follows_directive) and not host.endswith(".bc"):  # a device library is not text
                 kept.append(piece)
             follows_directive = has_directive
     return hasher.hexdigest(), directives.scan(b"".join(kept))

@@ -8,6 +8,8 @@ import re
 from collections import Counter
 
 _MARK = b"srcloc"
+_STRING = re.compile(rb' c"([^"]*)')
+_TYPE_AT_PLACE = re.compile(rb"\((?:lambda|unnamed|anonymous)[\w ]* at ")
 _NODE = re.compile(rb"(?m)^(!\d+) = !\{i64 \d+(?:, i64 \d+)*\}$")
 
 
@@ -35,3 +37,8 @@ def without_places(text: bytes) -> bytes:
         return node[1] if only_a_mark else node[0]
 
     return _NODE.sub(blank, text.partition(b"\n")[2])  # the first line is a comment with the file's name
+
+
+def names_places(text: bytes) -> bool:
+    """Whether a string in the IR names a type by where it was written, as `__func__` can."""
+    return any(_TYPE_AT_PLACE.search(string) for string in _STRING.findall(text))
