@@ -134,6 +134,16 @@ _FLAGS = [
 ]
 
 
+def rocm_flags(toolchain):
+    """What a build passes to the compiler of one of AMD's archives."""
+    if not toolchain.sysroot:
+        return []
+    return [
+        *(f"--sysroot={toolchain.sysroot}", f"--gcc-install-dir={toolchain.sysroot}/{toolchain.gcc}"),
+        *(f"--rocm-path={toolchain.rocm}", f"-isystem{toolchain.rocm}/include"),
+    ]
+
+
 def named(trick, stem):
     return re.sub(r"\bNAME\b", f"{stem}.h", re.sub(r"(?<!HAS_)STEM", stem, trick))
 
@@ -149,6 +159,7 @@ class Project:
         self.argv = [toolchain.cc if language == "c" else toolchain.cxx, f"-ffile-prefix-map={folder}/=", *_FLAGS]
         self.argv += [f"-I{folder}/source/first", f"-I{folder}/source/second", "-isystem", f"{folder}/source/system"]
         self.argv += [*flags, *(["--offload-arch=gfx1201"] if language == "hip" else [])]
+        self.argv += rocm_flags(toolchain)
         for name in ("main", "first", "second", "system"):
             (work / "source" / name).mkdir(parents=True)
         self.set_data(0)

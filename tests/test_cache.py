@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from cache_tricks import rocm_flags
 from helpers import write
 
 from rocmforge import process
@@ -51,6 +52,7 @@ class Bench:
         folder = self.box.folder
         self.flags = [f"-ffile-prefix-map={folder}/=", f"-I{folder}/source/first", f"-I{folder}/source/second", "-O2"]
         self.flags += ["-DDEVICE=__device__", "--offload-arch=gfx1201"] if language == "hip" else ["-DDEVICE="]
+        self.flags += rocm_flags(toolchain)
         hip = "#include <hip/hip_runtime.h>\n" * (language == "hip")
         self.write("source/common.h", COMMON.replace("\n", f"\n{hip}", 1))
         self.write("source/second/value.h", "#define VALUE 2\n")
@@ -145,6 +147,26 @@ def test_other_compilers_and_drivers(bench, toolchain, flags):
     bench.edit("source/common.h", "static inline const", "void unused(); static inline const")
     assert bench.compile(*flags) == "same_code"
     assert [(code.gfx, code.cuid) for code in elf.gpu_code(bench.work / "a.o")] == [("gfx1201", elf.cuid("a"))]
+
+
+@pytest.mark.parametrize("toolchain", ["rocm_7_14", "rocm_10_1"])
+def test_amds_offload_driver_with_and_without_device_lto(bench, toolchain):
+    bench = bench("hip", toolchain)
+    bench.edit("source/common.h", "return s;", 'asm volatile("s_nop 1"); return s;')
+    assert bench.compile() == "compiled"
+    assert bench.compile() == "unchanged"
+    bench.edit("source/common.h", "static inline const", "void unused(); static inline const")
+    assert bench.compile() == "same_code"
+    assert bench.compile("--offload-arch=gfx1100") == "compiled"
+    assert "HIP host back end" not in bench.launcher.figures()["seconds"]
+
+
+def test_the_assembler_of_device_lto_may_read_a_file(bench):
+    bench = bench("hip", "rocm_10_1")
+    bench.edit("source/common.h", "return s;", r'asm volatile(".incbin \"data\""); return s;')
+    bench.write("data", "four")
+    assert bench.compile() == "plain"
+    assert "assembly that may read a file" in bench.launcher.summary()
 
 
 def test_random_edits_give_the_plain_compilers_bytes(bench):

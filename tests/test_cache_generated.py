@@ -159,7 +159,8 @@ def test_a_few_projects(generate, compiler, language, examples):
     [
         ("debian", "c", 60),
         ("debian", "c++", 80),
-        ("debian", "hip", 8),
+        ("debian", "hip", 4),
+        ("rocm_10_1", "hip", 4),
         ("debian -g", "c++", 20),
         ("forky -Werror=unused-variable", "c++", 20),
         ("gcc", "c", 60),

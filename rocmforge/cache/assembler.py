@@ -18,8 +18,8 @@ _ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
 _CHARACTERS = re.compile(rb"[\t\n -\[\]-~]*")  # no backslash, by which an assembler macro builds words
 _DOTTED_WORD = re.compile(rb"(?<!\w)\.(\w*\$?)")
 _OPERAND = re.compile(rb"\$\{?\d")
-# An operand can print a symbol's name. Those with a dot in front must be clang's own.
-_DOTTED_SYMBOL = re.compile(rb'@"?(?:\\01)?\.(?!str|omp|gomp|compoundliteral|offload|hip|__)')
+# An operand can print a symbol's name. It must not be the start of .include, .incbin, .irp, .macro or .altmacro.
+_DOTTED_SYMBOL = re.compile(rb'@"?(?:\\01)?\.(?![b-hj-ln-z_])')
 
 
 def _is_harmless(assembly: bytes) -> bool:

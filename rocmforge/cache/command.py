@@ -15,7 +15,7 @@ _KNOWN = re.compile(
       |signed-zeros|trapping-math|honor-(nans|infinities)|approx-func|fp-contract=[\w-]+|exceptions|rtti
       |omit-frame-pointer|strict-aliasing|unroll-loops|(slp-|tree-)?vectorize|(function|data)-sections|plt
       |stack-protector(-\w+)?|semantic-interposition|gpu-flush-denormals-to-zero|gpu-approx-transcendentals
-      |diagnostics-color(=\w+)?|color-diagnostics|inline-functions|wrapv|builtin)""",
+      |diagnostics-color(=\w+)?|color-diagnostics|inline-functions|wrapv|builtin|offload-lto(=full)?|rtlib-add-rpath)""",
     re.X,
 )
 _GLSLC = re.compile(r"-[DI].+|-O[0s]?|-g|-fshader-stage=\w+|--target-(env|spv)=[\w.]+")

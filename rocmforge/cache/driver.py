@@ -31,9 +31,7 @@ _FRONT_END = {
     "-fcuda-include-gpubinary",
 }
 # What a toolchain's configuration file may add, and a depfile would not show.
-_HIDDEN = re.compile(
-    r"-include-pch|-load|-f(pass-)?plugin.*|-fprofile.*|-fsanitize.*|-mlink-bitcode-file|-fmodule.*|-flto.*"
-)
+_HIDDEN = re.compile(r"-include-pch|-load|-f(pass-)?plugin.*|-fprofile.*|-fsanitize.*|-mlink-bitcode-file|-fmodule.*")
 _PLACE = re.compile(r"-f(\w+-prefix-map|\w+-compilation-dir)=")
 
 
@@ -133,6 +131,16 @@ def _lines(listing: str) -> Iterator[list[str]]:
             yield [re.sub(r"\\(.)", r"\1", word) for word in re.findall(r'"((?:[^"\\]|\\.)*)"', line)]
 
 
+def _check_compiler_job(argv: list[str], command: Command) -> None:
+    plain = sum(map(argv.count, _ACTIONS)) == 1 and argv[-3:] == ["-x", command.language, command.source]
+    if not plain or "-main-file-name" not in argv:
+        raise NotUnderstoodError("a job in this compiler's plan")
+    for word in argv:
+        # A cut job's bitcode keeps the names of values, which only a link drops. GPU code is linked within the plan.
+        if _HIDDEN.fullmatch(word) or (word.startswith("-flto") and "-fcuda-is-device" not in argv):
+            raise NotUnderstoodError(f"{word} in this compiler's plan")
+
+
 def parse(listing: str, command: Command) -> list[Job]:
     """The jobs in the output of `-###`, with placeholders for their temporary files."""
     jobs: list[Job] = []
@@ -140,11 +148,7 @@ def parse(listing: str, command: Command) -> list[Job]:
     for argv in _lines(listing):
         name = os.path.basename(argv[0])
         if argv[1:2] == ["-cc1"]:
-            plain = sum(map(argv.count, _ACTIONS)) == 1 and argv[-3:] == ["-x", command.language, command.source]
-            if hidden := next(
-                filter(_HIDDEN.fullmatch, argv), None if plain and "-main-file-name" in argv else "a job"
-            ):
-                raise NotUnderstoodError(f"{hidden} in this compiler's plan")
+            _check_compiler_job(argv, command)
         elif not _TOOLS.fullmatch(name):
             raise NotUnderstoodError(f"{name} in this compiler's plan")
         made = [after for before, after in pairwise(argv) if before == "-o"]
