@@ -22,8 +22,11 @@ if TYPE_CHECKING:
         add_patches as add_patches,
         checkout as checkout,
         export_patches as export_patches,
+        list_patches as list_patches,
         rebase as rebase,
+        remove_patches as remove_patches,
         reset as reset,
+        restore_patches as restore_patches,
         update as update,
     )
     from rocmforge.workflows.gc import gc as gc, remove as remove
@@ -57,7 +60,8 @@ _NAMES = {
     "workflows.ablate": "ablate",
     "workflows.bisect": "bisect",
     "workflows.building": "build preview",
-    "workflows.editing": "add_patches checkout export_patches rebase reset update",
+    "workflows.editing": "add_patches checkout export_patches list_patches rebase remove_patches reset "
+    "restore_patches update",
     "workflows.gc": "gc remove",
     "workflows.inventory": "find list_builds recipes status",
     "workflows.matrix": "matrix",

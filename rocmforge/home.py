@@ -115,6 +115,7 @@ class Home:
     pages = _Folder("pages")
     rebases = _Folder("rebases")
     resolutions = _Folder("resolutions")
+    backups = _Folder("backups")
     toolchains = _Folder("toolchains")
     sysroots = _Folder("sysroots")
     checks = _Folder("checks")

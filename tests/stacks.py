@@ -2,9 +2,33 @@
 
 import hashlib
 import json
+import subprocess
 from pathlib import Path
 
-from helpers import Repo, write
+from click.testing import CliRunner
+from helpers import Cli, Repo, numbered, write
+
+from rocmforge.cli import cli as commands
+from rocmforge.errors import RocmforgeError
+
+
+class InProcess(Cli):
+    """The command line without the time that Python takes to start. A `status` of None accepts any."""
+
+    def __call__(self, *args, status=0):
+        result = CliRunner().invoke(commands, list(map(str, args)))
+        code, said, error = result.exit_code, result.stderr, result.exception
+        if isinstance(error, RocmforgeError):
+            code, said = error.status, f"{said}error: {error.text}"
+        elif error and not isinstance(error, SystemExit):
+            raise error
+        assert status in (code, None), f"exit {code}\n{result.stdout}\n{said}"
+        return subprocess.CompletedProcess(args, code, result.stdout, said)
+
+
+def line(name, number, new):
+    """The edit that replaces one line of a numbered file."""
+    return {f"{name}.txt": (f"{name} line {number}\n", f"{new}\n")}
 
 
 class Stack:
@@ -14,6 +38,12 @@ class Stack:
         self.pin = upstream.head
         self.folder = project / "recipes"
         self.path = self.folder / "mine.yaml"
+
+    @classmethod
+    def create(cls, tmp_path, project):
+        content = {f"{name}.txt": numbered(name) for name in "abcd"}
+        content |= {"dos.txt": numbered("dos").replace("\n", "\r\n"), "blob": b"\0one", "tool.sh": "echo\n"}
+        return cls(Repo.create(tmp_path / "upstream", content), project, InProcess(project))
 
     def patch(self, name, files):
         self.fork.commit(files, name)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from helpers import Repo, numbered, snapshot, write
-from stacks import Stack, publish
+from stacks import Stack, line, publish
 
 from rocmforge import files
 from rocmforge.errors import WorkError
@@ -15,14 +15,8 @@ from rocmforge.source import tree
 
 
 @pytest.fixture
-def stack(tmp_path, project, cli):
-    content = {f"{name}.txt": numbered(name) for name in "abcd"}
-    content |= {"dos.txt": numbered("dos").replace("\n", "\r\n"), "blob": b"\0one", "tool.sh": "echo\n"}
-    return Stack(Repo.create(tmp_path / "upstream", content), project, cli)
-
-
-def line(name, number, new):
-    return {f"{name}.txt": (f"{name} line {number}\n", f"{new}\n")}
+def stack(tmp_path, project):
+    return Stack.create(tmp_path, project)
 
 
 def test_each_status_and_the_tree_that_git_gives(stack):
@@ -74,14 +68,14 @@ def test_unusual_changes_end_in_the_right_tree(stack):
     assert stack.tree() == stack.git_rebase()
 
 
-def test_patches_that_upstream_squashed_or_changed_again_are_dropped(stack):
+def test_patches_that_upstream_squashed_or_built_on_are_dropped(stack):
     stack.patch("first", line("a", 10, "draft"))
     stack.patch("other", line("b", 10, "other"))
     stack.patch("fixup", {"a.txt": ("draft", "final")})
     stack.patch("reworked", line("c", 10, "taken"))
     stack.save("".join(f"  # {path.stem}\n  - file: p/{path.name}\n" for path in sorted(stack.folder.glob("p/*"))))
     stack.upstream.commit(line("a", 10, "final") | line("c", 10, "taken") | line("d", 1, "more"))
-    stack.upstream.commit({"c.txt": ("taken", "improved")})
+    stack.upstream.commit(line("c", 11, "the next line"))
     assert stack.rebase() == ["upstreamed", "clean", "upstreamed", "upstreamed"]
     assert "  # 02-other\n  - file: p/02-other.patch\ntree:" in stack.path.read_text()
     stack.upstream.commit(line("b", 10, "other"))
@@ -241,7 +235,7 @@ def test_a_shipped_recipe_gets_an_overlay_and_a_way_back(stack, store, home, mon
     assert overlay.stale(home, mine) is None
     write(shipped / "recipes/p/02-new.patch", "")
     assert "rocmforge reset mine" in overlay.stale(home, mine)
-    aside = overlay.reset(mine)
+    aside = save.reset(home, mine)
     assert load.load(home, "mine").commit == stack.pin
     assert tree.prepare(store, load.load(home, aside / "mine.yaml")).tree == stack.fork.tree
 
@@ -365,7 +359,9 @@ def test_patch_add_pins_each_kind(stack, recipe, server, project):
         return fork.commit({name: text}, name)
 
     branch("file", "1")
-    assert cli.json("patch", "add", "mine", write(project / "x.patch", fork.mail()))["added"] == {"file": "../x.patch"}
+    assert cli.json("patch", "add", "mine", write(project / "x.patch", fork.mail()))["added"] == {
+        "file": "mine.patches/x.patch"
+    }
     branch("url", "1")
     server.files["/u.patch"] = fork.mail()
     assert (

@@ -7,7 +7,7 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
-from rocmforge.cli.patch_commands import show_notices
+from rocmforge.cli.patch_commands import show_backup, show_notices
 from rocmforge.errors import WorkError
 from rocmforge.wording import abbrev
 
@@ -77,6 +77,7 @@ def nightly(
     )
     for night in done.results:
         show_notices(night.notices)
+        show_backup(night.backup)
         for warning in night.warnings:
             home.report.warn(warning)
         if night.error:

@@ -33,23 +33,61 @@ def checkout(
 
 @click.group()
 def patch() -> None:
-    """Add patches to a recipe, or write edited ones back."""
+    """Add, list, remove, export and restore a recipe's patches."""
 
 
-@patch.command()
+@patch.command(short_help="Add patches, pull requests or branches to a recipe.")
 @click.argument("recipe")
-@click.argument("what")
+@click.argument("what", nargs=-1, required=True)
 @click.option("--branch", help="WHAT is a fork's URL or path, and this is its branch.")
 @output.json_option
-def add(recipe: str, what: str, branch: str | None, as_json: bool) -> None:
-    """Add WHAT to RECIPE: a file, a folder, a stack, a URL, a pull request (number or URL), or FORK#BRANCH."""
+def add(recipe: str, what: tuple[str, ...], branch: str | None, as_json: bool) -> None:
+    """Add each WHAT to RECIPE: a file, a folder, a stack, a URL, a pull request (number or URL), or FORK#BRANCH."""
     from rocmforge.workflows import editing
 
-    path, item = editing.add_patches(output.home(), recipe, what, branch=branch)
-    output.result(as_json, {"path": path, "added": item}, path)
+    added = editing.add_patches(output.home(), recipe, *what, branch=branch)
+    _show(recipe, added.rebase, as_json, added.path, added=added.items[0], items=added.items)
 
 
-@patch.command()
+@patch.command(short_help="Take patches out of a recipe.")
+@click.argument("recipe")
+@click.argument("names", metavar="PATCH...", nargs=-1, required=True)
+@output.json_option
+def remove(recipe: str, names: tuple[str, ...], as_json: bool) -> None:
+    """Take each PATCH out of RECIPE: a name from `patch list`, a stack, a pull request's number, or a branch."""
+    from rocmforge.workflows import editing
+
+    _show(recipe, editing.remove_patches(output.home(), recipe, *names), as_json)
+
+
+@patch.command("list", short_help="List a recipe's patches.")
+@click.argument("recipe")
+@output.json_option
+def list_(recipe: str, as_json: bool) -> None:
+    """List RECIPE's patches in order, each with where it comes from."""
+    from rocmforge.workflows import editing
+
+    listed = editing.list_patches(output.home(), recipe)
+    output.table(
+        as_json, listed, ("name", "subject", "from"), [(each.name, each.subject, each.source) for each in listed]
+    )
+
+
+@patch.command(short_help="Bring back what a command dropped or replaced.")
+@click.argument("backup")
+@output.json_option
+def restore(backup: str, as_json: bool) -> None:
+    """Put a recipe and its patches back as they are in BACKUP, the folder that an earlier command named."""
+    from rocmforge.workflows import editing
+
+    restored = editing.restore_patches(output.home(), backup)
+    show_backup(restored.backup)
+    if restored.folder:
+        output.say("notice:", f"its rebase waits again in {restored.folder}", "yellow")
+    output.result(as_json, restored, restored.path)
+
+
+@patch.command(short_help="Write a checkout's commits back as patches.")
 @click.argument("folder", metavar="[DIR]", type=Path, default=".")
 @click.option("--recipe", help="Default: the one that DIR was checked out from.")
 @click.option("--branch", default="HEAD", show_default=True)
@@ -60,6 +98,7 @@ def export(folder: Path, recipe: str | None, branch: str, base: str | None, as_j
     from rocmforge.workflows import editing
 
     exported = editing.export_patches(output.home(), folder, recipe=recipe, branch=branch, base=base)
+    show_backup(exported.backup)
     output.result(as_json, exported, exported.path)
 
 
@@ -69,21 +108,38 @@ def show_notices(notices: Sequence["Notice"]) -> None:
         output.say("notice:", f"{notice.patch}: {notice.change}; builds with the old one: {builds}", "yellow")
 
 
-def _show(name: str, outcome: "RebaseResult", as_json: bool, **more: object) -> None:
+def show_backup(backup: str | Path | None) -> None:
+    from rocmforge.patches import backups
+
+    if backup:
+        output.say("notice:", backups.notice(Path(backup)), "yellow")
+
+
+def _show(name: str, outcome: "RebaseResult", as_json: bool, path: Path | None = None, **more: object) -> None:
+    """Given the recipe's `path`, only that is the result, and the statuses other than `clean` go to stderr."""
+    from rocmforge.patches.rebase import remarks_on
+
     lines = []
     for status in outcome.patches:
-        remark = (
-            f" (only follows from {status.follows})"
-            if status.follows
-            else " (by a remembered resolution)" * status.remembered
+        if path and status.status == "clean":
+            continue
+        remark = " (by a remembered resolution)" if status.remembered else ""
+        lines.append(
+            f"{status.status:<11}{status.name}{f' (only follows from {status.follows})' if status.follows else remark}"
         )
-        lines.append(f"{status.status:<11}{status.name}{remark}")
-        details = [f"lost {place}" for place in status.lost] + (status.files if status.status == "conflict" else [])
+        details = remarks_on(status) + (status.files if status.status == "conflict" else [])
         details += [f"upstream {abbrev(commit['commit'])} {commit['subject']}" for commit in status.commits]
         lines += [f"{'':<13}{detail}" for detail in details]
-    summary = {"onto": outcome.onto, "patches": outcome.patches, "path": outcome.folder, **more}
+    if path:
+        for line in lines:
+            output.say(" " * 8, line, "green")
+    show_backup(outcome.backup)
+    last = outcome.folder or path
+    summary = {"onto": outcome.onto, "patches": outcome.patches, "path": last, "backup": outcome.backup, **more}
     output.result(
-        as_json, summary, "\n".join(filter(None, [*lines, outcome.range_diff, str(outcome.folder or outcome.onto)]))
+        as_json,
+        summary,
+        last if path else "\n".join(filter(None, [*lines, outcome.range_diff, str(last or outcome.onto)])),
     )
     if outcome.trouble:
         go_on = f"in {outcome.folder}, then run `rocmforge rebase {name} --continue`"
@@ -100,7 +156,7 @@ def _show(name: str, outcome: "RebaseResult", as_json: bool, **more: object) -> 
 @click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
 @click.option("--continue", "resume", is_flag=True, help="Go on from the resolved files in the work folder.")
 @click.option("--skip", is_flag=True, help="Drop the patch that conflicts, and go on.")
-@click.option("--abort", is_flag=True, help="Delete the work folder.")
+@click.option("--abort", is_flag=True, help="Give the rebase up. Your edits go to a backup.")
 @click.option("--drop", metavar="FILE", multiple=True, help="With --continue: changes to FILE were removed on purpose.")
 @click.option("--range-diff", "compare", is_flag=True, help="Show how each patch changed.")
 @output.json_option
@@ -124,23 +180,29 @@ def rebase(
     action = next((action for action, given in flags.items() if given), None) or "start"
     outcome = editing.rebase(output.home(), name, onto=onto, action=action, drop=drop, range_diff=compare)
     if abort:
-        return output.result(as_json, {"onto": None, "patches": []}, f"{name} stays at {outcome.onto}")
+        show_backup(outcome.backup)
+        return output.result(
+            as_json, {"onto": None, "patches": [], "backup": outcome.backup}, f"{name} stays at {outcome.onto}"
+        )
     _show(name, outcome, as_json)
 
 
 @click.command()
 @click.argument("name", metavar="RECIPE")
+@click.option("--pulls", is_flag=True, help="Also take the new heads of its pull requests.")
 @click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
 @output.json_option
-def update(name: str, dry_run: bool, as_json: bool) -> None:
-    """Move RECIPE to its patch repo's newest release, and report pinned patches that have moved."""
+def update(name: str, pulls: bool, dry_run: bool, as_json: bool) -> None:
+    """Take RECIPE's newest release and its branches' new commits, and report other patches that have moved."""
     from rocmforge.workflows import editing
 
     home = output.home()
-    updated = editing.update(home, name, dry_run=dry_run)
+    updated = editing.update(home, name, pulls=pulls, dry_run=dry_run)
     show_notices(updated.notices)
-    news = "new" if updated.is_new else "nothing new"
-    home.report.note(f"release {updated.release}: {news}" if updated.release else "this recipe follows no releases")
+    if updated.release:
+        home.report.note(f"release {updated.release}: {'new' if updated.is_new else 'nothing new'}")
+    elif not updated.notices:
+        home.report.note("nothing that this recipe follows has moved")
     saved = bool(updated.rebase.revision and not dry_run)
     _show(name, updated.rebase, as_json, release=updated.release, updated=saved, notices=updated.notices)
 
@@ -153,6 +215,7 @@ def reset(name: str, as_json: bool) -> None:
     from rocmforge.workflows import editing
 
     aside = editing.reset(output.home(), name)
+    show_backup(aside)
     output.result(as_json, {"path": aside}, aside)
 
 

@@ -1,10 +1,10 @@
 """Reads git's diffs as files and hunks, to prove that a rebase lost nothing."""
 
-import codecs
 import os
 import re
 from dataclasses import dataclass, field
 
+from rocmforge.source import diffs, patchstore
 from rocmforge.source.git import Git
 
 _NEAR = 3  # lines
@@ -29,11 +29,11 @@ class FileDiff:
 
 
 def _path(text: bytes) -> str:
-    return os.fsdecode(codecs.escape_decode(text[1:-1])[0] if text.startswith(b'"') else text)
+    return os.fsdecode(diffs.unquote(text))
 
 
 def parse(diff: bytes) -> list[FileDiff]:
-    """Takes git's own output only."""
+    """The files and hunks of a diff that git itself wrote."""
     parsed = []
     for section in re.split(rb"(?m)^diff --git ", diff)[1:]:
         header, *blocks = re.split(rb"(?m)^@@ -", section)
@@ -89,6 +89,46 @@ def _signed(hunks: list[Hunk]) -> set[tuple[bool, bytes]]:
     return {line for line in lines if re.search(rb"\w", line[1])} or lines
 
 
+def _renames(git: Git, old: str, new: str) -> dict[str, str]:
+    rows = iter(git.names("diff-tree", "-r", "-M", "--name-status", "--diff-filter=R", old, new))
+    return {source: target for _, source, target in zip(rows, rows, rows, strict=True)}
+
+
+def _blob(git: Git, commit: str, path: str) -> bytes:
+    return git.run("cat-file", "blob", f"{commit}:{path}", check=False).stdout
+
+
+def _entry(git: Git, commit: str, path: str) -> list[str]:
+    """A file's mode, kind and hash."""
+    return git("ls-tree", commit, "--", f":(literal){path}").split()[:3]
+
+
+def still_holds(git: Git, change: str, took: str, now: str) -> bool:
+    """Whether the commit `now` holds all of a commit's change, given that the earlier commit `took` does.
+
+    Added lines must be there beside one of their old neighbours, and no removed line may be back.
+    """
+    renamed = _renames(git, took, now)
+    for file in parse(patchstore.diffs_of(git, [change])[change]):
+        path = renamed.get(file.new, file.new)
+        whole = 3 if file.deleted or not (file.hunks or file.mode) else 1 if file.mode else 0
+        if _entry(git, took, file.new)[:whole] != _entry(git, now, path)[:whole]:
+            return False
+        if file.old != file.new and _entry(git, now, file.old):
+            return False
+        lines = _blob(git, f"{change}^", file.old).split(b"\n")[:-1]
+        then, later = _blob(git, took, file.new), _blob(git, now, path)
+        for hunk in file.hunks:
+            start, end = max(0, hunk.line - 1), max(0, hunk.line - 1) + len(hunk.removed)
+            beside = (lines[max(0, start - 1) : start] + hunk.added, hunk.added + lines[end : end + 1])
+            if hunk.added and not any(0 < _holds(then, block) <= _holds(later, block) for block in beside):
+                return False
+            gone = [[line] for line in hunk.removed if re.search(rb"\w", line)] or [hunk.removed]
+            if hunk.removed and any(_holds(later, block) > _holds(then, block) for block in gone):
+                return False
+    return True
+
+
 def losses(git: Git, old: str, new: str, old_diff: bytes, new_diff: bytes) -> list[tuple[str, int | None]]:
     """The files, and lines in them, that commit `old` changed, `new` does not, and `new`'s parent lacks.
 
@@ -98,21 +138,13 @@ def losses(git: Git, old: str, new: str, old_diff: bytes, new_diff: bytes) -> li
         return []
     after = {file.old: file for file in parse(new_diff)}
     kept = _signed([hunk for file in after.values() for hunk in file.hunks])
-    rows = iter(git.names("diff-tree", "-r", "-M", "--name-status", "--diff-filter=R", f"{old}^", f"{new}^"))
-    renamed = {source: target for _, source, target in zip(rows, rows, rows, strict=True)}
-
-    def blob(commit: str, path: str) -> bytes:
-        return git.run("cat-file", "blob", f"{commit}:{path}", check=False).stdout
-
-    def entry(commit: str, path: str) -> list[str]:
-        return git("ls-tree", commit, "--", f":(literal){path}").split()[:3]
-
+    renamed = _renames(git, f"{old}^", f"{new}^")
     lost: list[tuple[str, int | None]] = []
     for file in parse(old_diff):
         path = renamed.get(file.old, file.old)
         counterpart = after.get(path)
         if file.deleted or file.mode or file.old != file.new or not file.hunks:
-            wanted, actual = entry(old, file.new), entry(new, path if file.old == file.new else file.new)
+            wanted, actual = _entry(git, old, file.new), _entry(git, new, path if file.old == file.new else file.new)
             same_mode = wanted[:1] == actual[:1]
             if not same_mode or (not file.hunks and not file.mode and not counterpart and wanted != actual):
                 lost.append((file.new, None))
@@ -121,7 +153,7 @@ def losses(git: Git, old: str, new: str, old_diff: bytes, new_diff: bytes) -> li
         missing = [hunk for hunk in file.hunks if not _signed([hunk]) & kept]
         if not missing:
             continue
-        before, base = blob(f"{old}^", file.old), blob(f"{new}^", path)
+        before, base = _blob(git, f"{old}^", file.old), _blob(git, f"{new}^", path)
         moves = parse(
             git.run("diff", "-M", f"{old}^", f"{new}^", "--", f":(literal){file.old}", f":(literal){path}").stdout
         )

@@ -1,22 +1,25 @@
-"""Moves a recipe's patches to another upstream commit."""
+"""Moves a recipe's patches to another upstream commit, and merges those that were written on another base."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from rocmforge import files
-from rocmforge.errors import WorkError
-from rocmforge.patches import hunks, stack_files
-from rocmforge.patches.replay import Replay, touched
+from rocmforge.errors import RocmforgeError, TreeError, WorkError
+from rocmforge.patches import hunks, overlay, stack_files, todo
+from rocmforge.patches.replay import Progress, Replay, new_repo
+from rocmforge.patches.stack_files import StackItem
+from rocmforge.recipe import adjust
+from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore, pin, tree
-from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
+from rocmforge.wording import abbrev
 
 MAX_CAUSES = 10
 
@@ -29,17 +32,22 @@ class PatchStatus(msgspec.Struct):
     follows: str | None = None  # the earlier conflict, if this one is only its consequence
     lost: list[str] = []
     remembered: bool = False
+    taken_in: str | None = None  # of a conflict, the commit in which upstream took a patch that it has changed since
+    kept_both: list[str] = []  # each FILE:LINE at which both sides added lines
 
 
 @dataclass(frozen=True)
 class NewBase:
-    """Where to go: an upstream commit, and perhaps a release whose patches replace some of the recipe's."""
+    """Where to go: an upstream commit, and perhaps other patches than the recipe has."""
 
     commit: str
     build: int | None = None
-    release: tuple[Change, ...] = ()
-    item: dict[str, Any] | None = None
+    release: tuple[Change, ...] = ()  # a release, whose patches replace some of the recipe's
+    item: dict[str, Any] | None = None  # the release, as the recipe will list it
     replaces: int = 0  # how many patches at the start of the stack
+    items: tuple[Item, ...] | None = None  # the recipe's new list
+    removed: tuple[str, ...] = ()  # single patches to take out, by name
+    squash: tuple[int, ...] = ()  # the entries whose commits are merged as one
 
 
 @dataclass(frozen=True)
@@ -49,157 +57,267 @@ class RebaseResult:
     old: Sequence[Change] = ()
     revision: stack_files.Revision | None = None  # None after a conflict or a loss
     patched: tree.Patched | None = None
-    folder: Path | None = None
+    folder: Path | None = None  # where the rebase waits
     range_diff: str = ""
+    backup: Path | None = None  # where all that was dropped or replaced is kept
 
     @property
     def trouble(self) -> str:
-        conflicts = [status.name for status in self.patches if status.status == "conflict"]
-        lost = [f"{status.name} lost {', '.join(status.lost)}" for status in self.patches if status.lost]
-        return "; ".join(lost + [f"conflicts in {', '.join(conflicts)}"] * bool(conflicts))
+        """What needs a person, in one line; empty if nothing does."""
+        said = [f"{status.name} lost {', '.join(status.lost)}" for status in self.patches if status.lost]
+        if conflicts := [status.name for status in self.patches if status.status == "conflict"]:
+            said.append(f"conflicts in {', '.join(conflicts)}")
+        return "; ".join(said)
 
 
 @dataclass
 class Rebase:
-    store: GitStore
-    recipe: Recipe
-    target: NewBase
-    old: Sequence[Change]  # the recipe's whole stack
-    replay: Replay
-    skipped: set[int] = field(default_factory=set)
-    dropped: set[str] = field(default_factory=set)  # files that the user removed on purpose
+    """A rebase under way."""
 
-    def _diffs(self, git: Git, chain: Sequence[str]) -> list[Change | None]:
-        """Each step of a chain as a patch, or None where it stands still."""
-        mails = iter(patchstore.as_changes(git, chain[0], chain[-1]))
-        return [None if before == after else next(mails) for before, after in pairwise(chain)]
+    store: GitStore
+    recipe: Recipe  # with its new list
+    target: NewBase
+    fingerprint: str  # of the recipe as it is written
+    old: Sequence[Change]  # the whole stack of `recipe`
+    gone: Sequence[Change]  # the patches that are not in the new list
+    replay: Replay
+    # The pick that a person has just resolved, and the files whose changes they removed from it on purpose.
+    current: int | None = None
+    dropped: Collection[str] = field(default_factory=set)
 
     def _lost(self, replay: Replay, index: int, before: bytes, after: bytes) -> list[str]:
-        home = self.store.home
-        names = []
-        for path, line in hunks.losses(replay.git, replay.old[index + 1], replay.new[index + 1], before, after):
+        pins, names = self.store.home.pins, []
+        by_person = index in replay.progress.reused or index < (self.current or 0)
+        for path, line in hunks.losses(replay.git, replay.todo[index].commit, replay.new[index + 1], before, after):
             key = (files.sha256(hunks.essence(before)), path)
-            if path in self.dropped:
-                home.pins.put("dropped", key, True)
-            elif not (index in replay.reused and home.pins.get("dropped", key, bool)):
+            if index == self.current and path in self.dropped:
+                pins.put("dropped", key, True)
+            elif not (by_person and pins.get("dropped", key, bool)):
                 names.append(f"{path}:{line}" if line else path)
         return names
 
-    def _judge(
-        self, replay: Replay, conflicts: Collection[int]
-    ) -> tuple[list[PatchStatus], list[stack_files.StackItem]]:
-        statuses, slots = [], []
-        pairs = zip(
-            self.old[self.target.replaces :],
-            self._diffs(replay.git, replay.old),
-            self._diffs(replay.git, replay.new),
-            strict=True,
+    def _judge(self, replay: Replay, conflicts: Collection[int]) -> tuple[list[PatchStatus], dict[int, StackItem]]:
+        progress, statuses, slots = replay.progress, [], {}
+        diffs = patchstore.diffs_of(
+            replay.git, [*(pick.commit for pick in replay.todo), *set(replay.new) - {replay.new[0]}]
         )
-        for index, (change, before, after) in enumerate(pairs):
-            assert before
-            status = PatchStatus(change.name, "upstreamed", touched(before.diff), remembered=index in replay.reused)
+        for index, pick in enumerate(replay.todo):
+            change, before = pick.change, diffs[pick.commit]
+            status = PatchStatus(change.name, "upstreamed", [file.new for file in hunks.parse(before)])
+            status.remembered, status.kept_both = index in progress.reused, progress.kept_both.get(index, [])
             statuses.append(status)
-            if index in self.skipped:
+            if index in progress.skipped:
                 status.status = "skipped"
-            elif after and index not in conflicts:
-                status.lost = self._lost(replay, index, before.diff, after.diff)
-                clean = hunks.essence(before.diff) == hunks.essence(after.diff)
-                if after.diff or not before.diff:
+            elif replay.new[index] != replay.new[index + 1] and index not in conflicts:
+                after = diffs[replay.new[index + 1]]
+                status.lost = self._lost(replay, index, before, after)
+                clean = hunks.essence(before) == hunks.essence(after)
+                if after or not before:
                     status.status = "clean" if clean else "merged"
-                    fresh = replace(change, diff=after.diff, origin=None)
-                    slots.append(stack_files.StackItem(change if after.diff == before.diff else fresh, change, clean))
-                elif status.lost or self.dropped & set(status.files):  # nothing is left of it, and not by upstream
+                    fresh = change if after == before else replace(change, diff=after, origin=None, fitted=False)
+                    is_intact = clean and not pick.squashed and (fresh is change or not change.fitted)
+                    slots[index] = StackItem(fresh, change, is_intact)
+                elif status.lost or index in progress.resolved | progress.reused:  # it was not upstream that emptied it
                     status.status = "skipped"
         return statuses, slots
 
     def _conflicted(self, paths: list[str]) -> RebaseResult:
-        left_out, apparent = self.replay.survey(paths, "skip")
-        _, real = self.replay.survey(paths, "force")
+        replay = self.replay
+        left_out, apparent = replay.survey(paths, "skip")
+        _, real = replay.survey(paths, "force")
         conflicts = apparent | real
         statuses, _ = self._judge(left_out, conflicts)
         for status in statuses[min(conflicts) :]:
             status.lost = []  # judged once the conflicts before it are resolved
         for index, names in conflicts.items():
-            status = statuses[index]
+            status, touches = statuses[index], replay.files(index)
             earlier = (
                 statuses[other]
                 for other in sorted(conflicts, reverse=True)
-                if other < index and set(self.replay.files(other)) & set(self.replay.files(index))
+                if other < index and set(replay.files(other)) & set(touches)
             )
-            status.status, status.files = "conflict", names
+            status.status, status.files, status.taken_in = "conflict", names, replay.taken_in.get(index)
             if index in real:
-                touches = self.replay.files(index)
                 renamed = not set(names) <= set(touches)  # then upstream's history is under the old names too
-                causes = self.replay.causes([*names, *touches] if renamed else names)
+                causes = replay.causes(index, [*names, *touches] if renamed else names)
                 status.commits = [{"commit": commit, "subject": subject} for commit, subject in causes[:MAX_CAUSES]]
             else:
                 status.follows = next(earlier, statuses[min(conflicts)]).name
         return RebaseResult(self.target.commit, statuses)
 
+    def _applied(self, base: str, changes: Sequence[Change], wanted: str) -> tree.Patched | None:
+        try:
+            patched = tree.apply(self.store, base, changes)
+        except WorkError:
+            return None
+        return patched if patched.tree == wanted else None
+
+    def _verified(self, slots: dict[int, StackItem]) -> tuple[list[StackItem], tree.Patched]:
+        """The new stack, whose files are shown to give the merged tree.
+
+        A patch that is not the recipe's own stays as it is if it still gives its tree, so that it can stay pinned.
+        """
+        target, own = self.target, stack_files.own_entries(self.store.home, self.recipe, self.old)
+        trees = self.replay.git("rev-parse", *(f"{commit}^{{tree}}" for commit in self.replay.new)).split()
+        pinned = {
+            index: StackItem(slot.was, slot.was, intact=True)
+            for index, slot in slots.items()
+            if slot.intact and slot.was and slot.was.entry not in own
+        }
+        stack = list((slots | pinned).values())
+        if not (
+            patched := self._applied(target.commit, [*target.release, *(slot.change for slot in stack)], trees[-1])
+        ):
+            before = tree.apply(self.store, target.commit, target.release).tree
+            for index, slot in slots.items():
+                if index in pinned and not self._applied(before, [pinned[index].change], trees[index + 1]):
+                    pinned[index] = replace(slot, intact=False)
+                before = tree.apply(self.store, before, [slot.change]).tree
+            stack = list((slots | pinned).values())
+            patched = self._applied(target.commit, [*target.release, *(slot.change for slot in stack)], trees[-1])
+        if not patched:
+            message = "the refreshed patches do not give the merged tree, so nothing was changed"
+            raise WorkError(message, "please report this")
+        return stack, patched
+
     def finish(self, *, compare: bool = False) -> RebaseResult:
+        """Replay what is left, and say what became of each patch. Nothing is written."""
         replay, target = self.replay, self.target
         if paths := replay.advance():
             return self._conflicted(paths)
         statuses, slots = self._judge(replay, ())
         if any(status.lost for status in statuses):
             return RebaseResult(target.commit, statuses)
-        result = replay.git("rev-parse", f"{replay.new[-1]}^{{tree}}")
-
-        def applied(changes: list[Change]) -> tree.Patched | None:
-            """The files that will be written must give the merged tree."""
-            try:
-                patched = tree.apply(self.store, target.commit, [*target.release, *changes])
-            except WorkError:
-                return None
-            return patched if patched.tree == result else None
-
-        # A published patch that still applies stays as it is, so that the recipe can keep pointing at it.
-        as_they_are = [
-            slot.was if slot.intact and slot.was and not _is_own(self.recipe, slot.was) else slot.change
-            for slot in slots
-        ]
-        if not (patched := applied(as_they_are)):
-            slots = [replace(slot, intact=slot.change is slot.was) for slot in slots]
-            patched = applied([slot.change for slot in slots])
-        if not patched:
-            raise WorkError(
-                "the refreshed patches do not give the merged tree, so nothing was changed", "please report this"
-            )
-        revision = stack_files.Revision(target.commit, target.build, result, slots, target.item)
-        ranges = (f"{chain[0]}..{chain[-1]}" for chain in (replay.old, replay.new))
-        range_diff = replay.git.maybe("range-diff", "--no-color", *ranges) if compare else None
+        stack, patched = self._verified(slots)
+        revision = stack_files.Revision(
+            target.commit, target.build, patched.tree, stack, self.fingerprint, target.item, target.items, self.gone
+        )
+        range_diff = None
+        if compare and replay.todo:
+            ranges = (f"{replay.todo[0].parent}..{replay.todo[-1].commit}", f"{replay.new[0]}..{replay.new[-1]}")
+            range_diff = replay.git.maybe("range-diff", "--no-color", *ranges)
         return RebaseResult(target.commit, statuses, self.old, revision, patched, range_diff=range_diff or "")
 
 
-def _is_own(recipe: Recipe, change: Change) -> bool:
-    entry = recipe.entries[change.entry or 0]
-    return entry.file == recipe.path and bool(entry.keys.file or entry.keys.series)
+def _own_stack(store: GitStore, recipe: Recipe) -> tuple[tree.Patched, list[Change]]:
+    """A recipe's own patches, applied, and those of `--with`."""
+    changes = patchstore.gather(store, recipe)
+    count = sum(not recipe.entries[change.entry or 0].is_extra for change in changes)
+    return tree.prepare(store, recipe, changes=changes[:count]), changes[count:]
 
 
-def start(store: GitStore, recipe: Recipe, target: NewBase, folder: Path) -> Rebase:
-    patched = tree.prepare(store, recipe)
-    old = tree.commits(store, patched)[target.replaces :]
+def _edited(
+    store: GitStore, recipe: Recipe, items: Sequence[Item]
+) -> tuple[Recipe, list[Change], list[todo.Pick | None], list[Change]]:
+    """A recipe with another list, and with its `--with` and `--without`; and what `todo.after_edit` says of it."""
+    try:
+        picks = todo.of_stack(store, _own_stack(store, msgspec.structs.replace(recipe, trees=()))[0])
+    except RocmforgeError:  # the edit may be what mends it
+        picks = []
+    edited = overlay.edited(store.home, recipe, items)[1]
+    entries = (*edited.entries, *(entry for entry in recipe.entries if entry.is_extra))
+    left_out = (*recipe.without, *recipe.without_stacks)
+    edited = adjust.without_patches(msgspec.structs.replace(edited, entries=entries), left_out)
+    return edited, *todo.after_edit(store, recipe, picks, edited)
+
+
+@contextmanager
+def started(store: GitStore, recipe: Recipe, target: NewBase, objects: Path | None = None) -> Iterator[Rebase]:
+    """A rebase at its start, in a scratch repo. Its commits outlive it if it is given a folder of git `objects`."""
+    fingerprint = overlay.fingerprint(recipe)
+    if target.items is not None:
+        edited, changes, known, gone = _edited(store, recipe, target.items)
+    else:
+        own, extra = _own_stack(store, recipe)
+        edited, changes, gone = recipe, [*own.changes, *extra], []
+        known = [*todo.of_stack(store, own), *[None] * len(extra)]
+    edited = msgspec.structs.replace(edited, commit=store.obtain(recipe.commit, recipe.repo, recipe.mirrors))
+    picks = todo.extended(store, edited, changes, known, target.squash)
+    old = [pick.change for pick in picks]
+    removed = [change for name in target.removed for change in patchstore.named(edited, old, name)]
+    picks = [pick for pick in picks[target.replaces :] if pick.change not in removed]
     onto = tree.commits(store, tree.apply(store, target.commit, target.release))[-1]
-    replay = Replay(store, Replay.repo(store, folder), old, [onto], (recipe.repo, patched.commit, target.commit))
-    return Rebase(store, recipe, target, patched.changes, replay)
+    with store.temporary() as folder:
+        git = new_repo(store, folder, sparse=True)
+        if objects:
+            files.remove_tree(folder / ".git/objects")
+            (folder / ".git/objects").symlink_to(objects)
+        replay = Replay(store, git, picks, Progress(new=[onto]), recipe.repo, target.commit)
+        yield Rebase(store, edited, target, fingerprint, old, gone, replay)
+
+
+@contextmanager
+def replayed(store: GitStore, recipe: Recipe, target: NewBase, objects: Path | None = None) -> Iterator[Rebase]:
+    """A rebase that has gone as far as it can alone.
+
+    A new branch whose single commits conflict is merged whole instead, as `git merge` would do it.
+    """
+    while True:
+        with started(store, recipe, target, objects) as rebase:
+            picks = rebase.replay.todo
+            stuck = picks[rebase.replay.done] if rebase.replay.advance() else None
+            entry = stuck.change.entry if stuck and stuck.is_new_branch else None
+            if entry is None or sum(pick.change.entry == entry for pick in picks) == 1:
+                yield rebase
+                return
+        target = replace(target, squash=(*target.squash, entry))
 
 
 def target_at(store: GitStore, recipe: Recipe, ref: str | None) -> NewBase:
-    ref = ref or recipe.track
-    commit = store.resolve(ref, recipe.repo, recipe.mirrors)
+    """The base that a branch, a tag or a commit means; without one, what the recipe tracks."""
+    ref, commit = (ref, store.resolve(ref, recipe.repo, recipe.mirrors)) if ref else pin.tracked(store, recipe)
     number = pin.tag_number(ref)
     return numbered(store, recipe, commit) if number is None else NewBase(commit, number)
 
 
 def numbered(store: GitStore, recipe: Recipe, commit: str) -> NewBase:
-    """A recipe that states its build number goes on doing so."""
+    """A commit as a base, with its build number if the recipe states one."""
     return NewBase(commit, None if recipe.build_number is None else store.build_number(commit, recipe.repo) or None)
 
 
+def in_place(store: GitStore, recipe: Recipe) -> NewBase:
+    """The base that the recipe pins."""
+    return NewBase(store.obtain(recipe.commit, recipe.repo, recipe.mirrors), recipe.build_number)
+
+
 def attempt(store: GitStore, recipe: Recipe, target: NewBase, *, compare: bool = False) -> RebaseResult:
-    """What a rebase would give. Nothing is written."""
-    with store.temporary() as folder:
-        return start(store, recipe, target, folder).finish(compare=compare)
+    """What a rebase would give. It changes no file, and the recipe may have `--with` and `--without`."""
+    with replayed(store, recipe, target) as rebase:
+        return rebase.finish(compare=compare)
+
+
+def prepare(store: GitStore, recipe: Recipe) -> tree.Patched:
+    """A recipe's source, with the patches of `--with` merged in from the bases that they were written for."""
+    own, extra = _own_stack(store, recipe)
+    if not extra:
+        return own
+    key = (own.commit, own.tree, [(change.name, change.digest, change.origin, change.entry) for change in extra])
+    known = store.home.caches.get("merged", key, tuple[list[Change], list[str]])
+    if known is None:
+        result = attempt(store, recipe, in_place(store, recipe))
+        if not result.patched:
+            places = [path for status in result.patches if status.status == "conflict" for path in status.files]
+            fix = "resolve it once with `rocmforge patch add`; git's rerere then remembers how"
+            raise TreeError("\n".join([result.trouble, *places]), fix)
+        remarks = [f"{status.name}: {remark}" for status in result.patches for remark in remarks_on(status)]
+        remarks += [
+            f"{status.name} is left out: the source has it"
+            for status in result.patches
+            if status.status == "upstreamed"
+        ]
+        known = store.home.caches.put("merged", key, (list(result.patched.changes[len(own.changes) :]), remarks))
+    for remark in known[1]:
+        store.home.report.warn(remark)
+    return tree.apply(store, own.commit, [*own.changes, *known[0]])
+
+
+def remarks_on(status: PatchStatus) -> list[str]:
+    """What a person should know of a patch, beside its status."""
+    remarks = [f"lost {place}" for place in status.lost]
+    remarks += [f"both sides added lines at {place}, and both are kept" for place in status.kept_both]
+    if status.taken_in:
+        remarks.append(f"upstream took it in {abbrev(status.taken_in)}, but has changed or reverted it since")
+    return remarks
 
 
 def rebased_recipe(recipe: Recipe, outcome: RebaseResult) -> Recipe:

@@ -3,36 +3,36 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError
-from rocmforge.patches import overlay, save
-from rocmforge.patches.rebase import NewBase, Rebase, RebaseResult, start
-from rocmforge.patches.replay import Replay
+from rocmforge.home import Home
+from rocmforge.patches import backups, overlay, rebase, save, untracked
+from rocmforge.patches.rebase import NewBase, Rebase, RebaseResult
+from rocmforge.patches.replay import Progress, Replay, new_repo
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 
 
-class _Saved(msgspec.Struct):
-    """A rebase that waits for a person."""
-
+class _Waiting(Progress, kw_only=True):
     fingerprint: str
     target: NewBase
-    old: list[str]
-    new: list[str]
-    taken: set[int]
-    reused: set[int]
-    skipped: set[int]
-    dropped: set[str]
+    old: list[str]  # a base, and the commits of the todo list
+    dropped: set[str]  # from the patch that waits
+
+
+def _folder(home: Home, path: Path) -> Path:
+    return home.rebases / f"{path.stem}-{files.digest(str(path))[:8]}"
 
 
 def folder_of(store: GitStore, recipe: Recipe) -> Path:
-    return store.home.rebases / f"{recipe.name}-{files.digest(str(overlay.own_path(store.home, recipe)))[:8]}"
+    """Where a rebase of this recipe waits, if one does."""
+    return _folder(store.home, overlay.own_path(store.home, recipe))
 
 
 def _state_file(folder: Path) -> Path:
@@ -43,99 +43,133 @@ def is_waiting(folder: Path) -> bool:
     return _state_file(folder).exists()
 
 
-def _conclude(run: Rebase, folder: Path, compare: bool) -> RebaseResult:
+def _state(folder: Path) -> _Waiting:
+    return msgspec.json.decode(_state_file(folder).read_bytes(), type=_Waiting)
+
+
+def _keep_work(home: Home, path: Path, move: Collection[str] | None = None, more: Collection[Path] = ()) -> Path:
+    """A backup of a recipe and, if one waits, of its rebase."""
+    backup, folder = backups.take(home, path, more), _folder(home, path)
+    if is_waiting(folder):
+        backups.add_work_folder(backup, folder, _state(folder).new[0], move)
+    return backup
+
+
+def _hand_over(home: Home, work: Replay, result: str | None) -> None:
+    """Check out every file, with the next patch's conflict, or a result to mend, in place."""
+    git, commit = work.git, work.todo[work.done].commit
+    if others := set(git.names("ls-files", "--others")):
+        for name in {name for tip in (work.new[-1], commit) for name in git.names("ls-tree", "-r", "--name-only", tip)}:
+            if name in others:
+                aside = next(new for number in count(1) if not (new := git.path / f"{name}~{number}").exists())
+                home.report.warn(f"a patch brings {name} too, so yours is now {(git.path / name).rename(aside)}")
+    work.rewind()
+    if result:
+        git("read-tree", "--reset", "-u", result)
+    else:
+        work.pick(commit)
+
+
+def _conclude(run: Rebase, recipe: Recipe, folder: Path, compare: bool, backup: Path | None = None) -> RebaseResult:
+    home, replay, git = run.store.home, run.replay, Git(folder)
     outcome = run.finish(compare=compare)
-    replay = run.replay
     if outcome.revision:
-        save.save(run.store.home, run.recipe, outcome.old, outcome.revision)
+        path = overlay.own_path(home, recipe)
+        if is_waiting(folder) and (git.names("ls-files", "--others") or git("for-each-ref", "refs/stash")):
+            if backup:
+                backups.add_untracked(backup, folder)
+            backup = backup or _keep_work(home, path)
+        backup = save.save(home, recipe, outcome.old, outcome.revision, backup).backup
         files.discard(folder)
-        return outcome
+        return replace(outcome, backup=backup)
     # After a loss, go back to the patch that lost something, so that it can be resolved again.
     first = next((index for index, status in enumerate(outcome.patches) if status.lost), replay.done)
-    if first < replay.done:
-        result = replay.new[first + 1]
-        del replay.new[first + 1 :]
-        replay.hand_over(result)
-    else:
-        replay.hand_over()
-    state = _Saved(
-        overlay.fingerprint(run.recipe),
-        run.target,
-        list(replay.old),
-        replay.new,
-        replay.taken,
-        replay.reused,
-        run.skipped,
-        run.dropped,
+    result = replay.new[first + 1] if first < replay.done else None
+    del replay.new[first + 1 :]
+    _hand_over(home, replace(replay, git=git), result)
+    state = _Waiting(
+        **msgspec.structs.asdict(replay.progress),
+        fingerprint=run.fingerprint,
+        target=run.target,
+        old=[replay.new[0], *(pick.commit for pick in replay.todo)],
+        dropped=set(run.dropped if first == run.current else ()),
     )
     files.write_atomic(_state_file(folder), msgspec.json.encode(state))
-    return replace(outcome, folder=folder)
+    return replace(outcome, folder=folder, backup=backup)
+
+
+def refuse_if_waiting(store: GitStore, recipe: Recipe) -> None:
+    """Changes to a recipe's patches wait until its rebase is finished or given up."""
+    if is_waiting(folder := folder_of(store, recipe)):
+        fix = f"finish it with `rocmforge rebase {recipe.name} --continue`, or give it up with --abort"
+        raise InputError(f"a rebase of {recipe.name} is waiting in {folder}", fix)
 
 
 def begin(store: GitStore, recipe: Recipe, target: NewBase, *, compare: bool = False) -> RebaseResult:
     """Rebase and save; or leave a work folder, and the recipe untouched. Call within `save.editing`."""
+    refuse_if_waiting(store, recipe)
     folder = folder_of(store, recipe)
-    if is_waiting(folder):
-        fix = f"finish it with `rocmforge rebase {recipe.name} --continue`, or give it up with --abort"
-        raise InputError(f"a rebase of {recipe.name} is waiting in {folder}", fix)
     files.remove_tree(folder)
-    return _conclude(start(store, recipe, target, folder), folder, compare)
+    new_repo(store, folder, sparse=False)
+    with rebase.replayed(store, recipe, target, folder / ".git/objects") as run:
+        return _conclude(run, recipe, folder, compare)
 
 
-def _waiting(store: GitStore, recipe: Recipe) -> tuple[Path, _Saved]:
-    folder = folder_of(store, recipe)
-    if not is_waiting(folder):
+def _waiting_folder(store: GitStore, recipe: Recipe) -> Path:
+    if not is_waiting(folder := folder_of(store, recipe)):
         raise InputError(f"no rebase of {recipe.name} is waiting", f"start one: rocmforge rebase {recipe.name}")
-    return folder, msgspec.json.decode(_state_file(folder).read_bytes(), type=_Saved)
+    return folder
 
 
-def abort(store: GitStore, recipe: Recipe) -> None:
-    files.discard(_waiting(store, recipe)[0])
+def abort(store: GitStore, recipe: Recipe) -> Path:
+    """Give a waiting rebase up, and give the backup that keeps it."""
+    folder = _waiting_folder(store, recipe)
+    backup = _keep_work(store.home, overlay.own_path(store.home, recipe))
+    files.discard(folder)
+    return backup
 
 
-def _take_resolution(replay: Replay) -> None:
-    git = replay.git
-    git("add", "--update")
-    markers = git.names("diff", "--cached", "--name-only", "-G^(<{7}|>{7}) ", replay.new[-1])
-    expected = git.names("diff", "--name-only", "-G^(<{7}|>{7}) ", replay.old[replay.done], replay.old[replay.done + 1])
-    if unresolved := sorted(set(markers) - set(expected)):
-        raise WorkError(f"conflict markers are still in {', '.join(unresolved)}", f"resolve them in {git.path}")
-    replay.commit_index()
+def restore(home: Home, backup: Path) -> Path:
+    """Put a backup back, and give a new one that keeps what this replaces. Call within `save.locked`."""
+    index = backups.contents(backup)
+    path = Path(index.recipe)
+    replaced = _keep_work(home, path, more=list(map(Path, index.files)))
+    files.remove_tree(_folder(home, path))
+    backups.put_back(home, backup)
+    return replaced
+
+
+def _take_resolution(home: Home, work: Replay) -> None:
+    git, pick, markers = work.git, work.todo[work.done], ("diff", "--name-only", "-G^(<{7}|>{7}) ")
+    unresolved = set(git.names(*markers, work.new[-1])) - set(git.names(*markers, pick.parent, pick.commit))
+    if unresolved:
+        raise WorkError(f"conflict markers are still in {', '.join(sorted(unresolved))}", f"resolve them in {git.path}")
+    untracked.stage(home, git, {})
+    work.progress.resolved.add(work.done)
+    work.commit_index()
 
 
 def resume(
     store: GitStore, recipe: Recipe, *, skip: bool = False, drop: Collection[str] = (), compare: bool = False
 ) -> RebaseResult:
     """Go on from the files in the work folder. `drop` names files whose changes were removed on purpose."""
-    folder, state = _waiting(store, recipe)
+    home, folder, backup = store.home, _waiting_folder(store, recipe), None
+    state = _state(folder)
+    changed = InputError(
+        f"{recipe.name} has changed since this rebase began", "start again after --abort: resolutions are remembered"
+    )
     if state.fingerprint != overlay.fingerprint(recipe):
-        raise InputError(
-            f"{recipe.name} has changed since this rebase began",
-            "start again after --abort: resolutions are remembered",
-        )
-    patched = tree.prepare(store, recipe)
-    replay = Replay(
-        store,
-        Git(folder),
-        state.old,
-        state.new,
-        (recipe.repo, patched.commit, state.target.commit),
-        state.taken,
-        state.reused,
-    )
-    dropped = state.dropped | {re.sub(r":\d+$", "", name) for name in drop}
-    run = Rebase(
-        store,
-        recipe,
-        state.target,
-        patched.changes,
-        replay,
-        state.skipped,
-        dropped,
-    )
-    if skip:
-        run.skipped.add(replay.done)
-        replay.new.append(replay.new[-1])
-    else:
-        _take_resolution(replay)
-    return _conclude(run, folder, compare)
+        raise changed
+    with rebase.started(store, recipe, state.target, folder / ".git/objects") as run:
+        replay = run.replay
+        if len(replay.todo) != len(state.old) - 1:
+            raise changed
+        replay.progress = Progress(**{name: getattr(state, name) for name in Progress.__struct_fields__})
+        run.current, run.dropped = replay.done, state.dropped | {re.sub(r":\d+$", "", name) for name in drop}
+        if skip:
+            backup = _keep_work(home, overlay.own_path(home, recipe), move=untracked.split(Git(folder))[0])
+            replay.progress.skipped.add(replay.done)
+            replay.new.append(replay.new[-1])
+        else:
+            _take_resolution(home, replace(replay, git=Git(folder)))
+        return _conclude(run, recipe, folder, compare, backup)

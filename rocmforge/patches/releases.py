@@ -1,17 +1,20 @@
-"""Follows a patch repo's releases, and notices pinned patches that have moved on."""
+"""Follows a patch repo's releases and forks' branches, and notices pinned patches that have moved on."""
 
 import posixpath
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from itertools import takewhile
 
 import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError
-from rocmforge.patches import add, rebase
+from rocmforge.patches import add, hunks, overlay, rebase
 from rocmforge.plan import public_url
 from rocmforge.recipe import values
-from rocmforge.recipe.model import Recipe
+from rocmforge.recipe.edit import Item
+from rocmforge.recipe.model import PatchEntry, Recipe
+from rocmforge.recipe.schema import PatchKeys
 from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
@@ -34,7 +37,7 @@ class _Release(msgspec.Struct):
 
 
 class Notice(msgspec.Struct):
-    """A pinned patch whose source now holds something else, and the stored builds with the old one."""
+    """A pinned patch whose source now holds something else, and the stored builds that have the old one."""
 
     patch: str
     change: str
@@ -101,21 +104,65 @@ def newest(store: GitStore, recipe: Recipe) -> tuple[str, rebase.NewBase | None,
     return release.release, target, _notices(store, replaced)
 
 
-def moved_patches(store: GitStore, recipe: Recipe) -> list[Notice]:
-    """Pull requests and URLs are never pinned anew unasked: their new content is a stranger's code."""
-    changes = patchstore.gather(store, recipe)
-    found = []
+def _commits(store: GitStore, recipe: Recipe, keys: PatchKeys) -> dict[str, bytes]:
+    """The subject and the diff of each commit of a pull request or a branch."""
+    entry = PatchEntry(msgspec.structs.replace(keys, series=None), "")
+    changes = patchstore.changes_of(store, msgspec.structs.replace(recipe, entries=(entry,)), 0)
+    return {change.message.text.partition("\n")[0]: hunks.essence(change.diff) for change in changes}
+
+
+def _what_changed(store: GitStore, recipe: Recipe, old: PatchKeys, new: PatchKeys) -> str:
+    before: dict[str, bytes] = {}
+    with suppress(WorkError):  # a force-push took the old commits, and this machine never had them
+        before = _commits(store, recipe, old)
+    after = _commits(store, recipe, new)
+    kinds = {
+        "new": [subject for subject in after if subject not in before],
+        "changed": [subject for subject in after if before.get(subject, after[subject]) != after[subject]],
+        "gone": [subject for subject in before if subject not in after],
+    }
+    listed = [f"{kind}: {', '.join(map(repr, subjects))}" for kind, subjects in kinds.items() if subjects]
+    return "; ".join(listed) or "the same changes on another base"
+
+
+def _tip_now(store: GitStore, recipe: Recipe, keys: PatchKeys) -> str:
+    repo, ref = keys.repo or recipe.repo, f"refs/heads/{keys.branch}"
+    if keys.pr:
+        return patchstore.pull_head(store, repo, keys.pr)
+    if not (tip := store.list_refs(repo, ref).get(ref)):
+        raise WorkError(f"{public_url(repo)} has no branch {keys.branch} any more")
+    return tip
+
+
+def followed(store: GitStore, recipe: Recipe, *, pulls: bool = False) -> tuple[tuple[Item, ...] | None, list[Notice]]:
+    """The recipe's list with its branches as they are now, or None if none has moved; and all that has moved.
+
+    A URL is never pinned anew, and a pull request only with `pulls`: its new content is a stranger's code.
+    """
+    changes, path = patchstore.gather(store, recipe), overlay.own_path(store.home, recipe)
+    found, moved = [], {}
+    current = [entry.keys for entry in recipe.entries]
     for index, entry in enumerate(recipe.entries):
         keys, old = entry.keys, [change for change in changes if change.entry == index]
+        name = f"pull request {keys.pr}" if keys.pr else f"{public_url(keys.repo or recipe.repo)}#{keys.branch}"
+        was = (keys.head or keys.range or "").rpartition("..")[2]
         try:
-            if keys.pr and keys.head:
-                head = add.pull_head(store, keys.repo or recipe.repo, keys.pr)
-                if not head.startswith(keys.head):
-                    found.append(
-                        (f"pull request {keys.pr}", f"its head moved from {abbrev(keys.head)} to {abbrev(head)}", old)
-                    )
-            elif keys.url and (now := files.sha256(patchstore.from_url(store, keys.url, None)[1])) != keys.sha256:
+            if keys.url and (now := files.sha256(patchstore.from_url(store, keys.url, None)[1])) != keys.sha256:
                 found.append((public_url(keys.url), f"it now has sha256 {now}", old))
+            if not (keys.pr or keys.branch) or (tip := _tip_now(store, recipe, keys)).startswith(was):
+                continue
+            said = f"it moved from {abbrev(was)} to {abbrev(tip)}"
+            if entry.file != path or not entry.item:
+                said += f", and stays as {entry.file} pins it"
+            elif keys.pr and not pulls:
+                said += f"; `rocmforge update {recipe.name} --pulls` takes that"
+            else:
+                unpinned = PatchKeys(repo=keys.repo, pr=keys.pr, branch=keys.branch)
+                current[index] = patchstore.pinned(store, recipe, unpinned, current[:index])
+                said += f" ({_what_changed(store, recipe, keys, current[index])})"
+                moved[entry.item[1]] = add.as_written(current[index], path)
+            found.append((name, said, old))
         except (WorkError, InputError) as error:
             store.home.report.warn(f"cannot tell whether a pinned patch has moved: {error.message}")
-    return _notices(store, found)
+    places = range(len(add.own_items(store, recipe)) if moved else 0)
+    return tuple((place, moved[place]) if place in moved else place for place in places) or None, _notices(store, found)

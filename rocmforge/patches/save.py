@@ -3,21 +3,26 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from rocmforge import files
-from rocmforge.errors import WorkError
+from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
-from rocmforge.patches import overlay, stack_files
+from rocmforge.patches import backups, overlay, stack_files
 from rocmforge.patches.stack_files import FileEdits, Revision
 from rocmforge.recipe import load
 from rocmforge.recipe.edit import RecipeEditor
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import patchstore, tree
-from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path  # the recipe's file
+    backup: Path | None  # where all that was dropped or replaced is kept
 
 
 class _Journal(msgspec.Struct):
@@ -27,13 +32,15 @@ class _Journal(msgspec.Struct):
 
 
 def _render(home: Home, recipe: Recipe, revision: Revision, writes: FileEdits, *, keep_old: bool) -> bytes:
-    text = overlay.text_of(home, recipe)
-    if revision.commit != recipe.commit:
+    text, edited = overlay.edited(home, recipe, revision.items)
+    has_moved = not revision.commit.startswith(recipe.commit)
+    if has_moved:
         text.set(["source", "commit"], revision.commit)
         text.set(["source", "build"], str(revision.build) if revision.build else None)
-    if recipe.trees or recipe.overlay or text.path != recipe.path:
+    is_checked = recipe.trees or recipe.overlay or text.path != recipe.path
+    if "tree" in text.data or (is_checked and (has_moved or revision.items is None)):
         text.set(["tree"], revision.tree)
-    if not writes.inherit and any(not entry.item or entry.item[0] != text.path for entry in recipe.entries):
+    if not writes.inherit and any(not entry.item or entry.item[0] != text.path for entry in edited.entries):
         text.set(["inherit_patches"], "off")
     text.set_patches([*filter(None, [revision.lead]), *writes.items], keep_old=keep_old)
     return text.encode()
@@ -46,7 +53,7 @@ def _pending(path: Path) -> Path:
 def _put(changes: dict[str, bytes | None]) -> None:
     for name, data in changes.items():
         if data is None:
-            Path(name).unlink(missing_ok=True)
+            stack_files.delete(Path(name))
         elif not Path(name).exists() or Path(name).read_bytes() != data:
             files.write_atomic(Path(name), data)
 
@@ -68,53 +75,81 @@ def _finish(path: Path) -> None:
 
 
 @contextmanager
+def locked(home: Home, path: Path) -> Iterator[None]:
+    """Hold a recipe's file against other writers."""
+    with home.lock(f"recipe-{files.digest(str(path))[:32]}", f"changing {path.stem}"):
+        _finish(path)
+        yield
+
+
+@contextmanager
 def editing(home: Home, recipe: Recipe) -> Iterator[Recipe]:
     """Hold a recipe against other writers, and give it as it is now."""
     path = overlay.own_path(home, recipe)
-    with home.lock(f"recipe-{files.digest(str(path))[:32]}", f"changing {recipe.name}"):
-        _finish(path)
+    with locked(home, path):
         yield load.load(home, path if path.exists() else recipe.path)
 
 
-def save(home: Home, recipe: Recipe, old: Sequence[Change], revision: Revision) -> Path:
-    """Call within `editing`. `old` is the stack that the revision was made from.
+def _edits(home: Home, recipe: Recipe, old: Sequence[Change], revision: Revision) -> tuple[FileEdits, bool]:
+    """The edits that hold a revision, and whether the items that go should stay as comments."""
+    text, edited = overlay.edited(home, recipe, revision.items)
+    if writes := stack_files.in_place(home, edited, old, revision, text.data.get("patches") or []):
+        if revision.items is not None:
+            still_used = {file for entry in edited.entries for file in stack_files.files_of(entry)}
+            writes.files = dict.fromkeys(map(str, stack_files.own_files(home, recipe) - still_used)) | writes.files
+        return writes, revision.lead is not None
+    is_published = any(slot.was and slot.was.published for slot in revision.slots)
+    if is_published and not text.path.is_relative_to(home.config.resolve()):
+        folder = stack_files.copies_folder(home, text.path)
+    else:
+        folder = text.path.with_suffix(".patches")
+    return stack_files.flat(stack_files.unused(folder), text.path, revision), True
 
-    At every moment, the recipe names a complete old stack or a complete new one.
+
+def save(home: Home, recipe: Recipe, old: Sequence[Change], revision: Revision, backup: Path | None = None) -> Saved:
+    """Write a revision that was made from the stack `old`. Call within `editing`.
+
+    At every moment, the recipe names a complete old stack or a complete new one. What is dropped or replaced is first
+    kept in a backup, which the caller may have begun.
     """
-    now = load.load(home, recipe.path)
-    if now.commit != recipe.commit or list(
-        tree.prepare(GitStore(home), msgspec.structs.replace(now, trees=())).changes
-    ) != list(old):
+    if overlay.fingerprint(load.load(home, recipe.path)) != revision.fingerprint:
         raise WorkError(f"{recipe.path} was changed meanwhile, and is left as it is", "run the command again")
     path = overlay.own_path(home, recipe)
-    writes = stack_files.in_place(home, recipe, path, old, revision)
-    keep_old = writes is None or revision.lead is not None
-    if writes is None:
-        # Copies of published patches stay out of a folder that may be the user's own repo.
-        theirs = any(slot.was and slot.was.published for slot in revision.slots) and not path.is_relative_to(
-            home.config.resolve()
-        )
-        stem = (
-            home.config.resolve() / "overlays" / f"{path.stem}-{files.digest(str(path))[:8]}"
-            if theirs
-            else path.with_suffix("")
-        )
-        names = (Path(f"{stem}.patches{f'-{number}' * (number > 1)}") for number in range(1, 10_000))
-        writes = stack_files.flat(next(folder for folder in names if not folder.exists()), path, revision)
+    writes, keep_old = _edits(home, recipe, old, revision)
     final = _render(home, recipe, revision, writes, keep_old=keep_old and not recipe.overlay)
-    in_use = {str(file) for entry in recipe.entries for file in patchstore.local_files(entry)}
-    folders = {
-        str(patchstore.series_listing(Path(entry.keys.series)).parent) for entry in recipe.entries if entry.keys.series
-    }
+
+    kept = {id(slot.was) for slot in revision.slots}
+    dropped = [*revision.gone, *(change for change in old if id(change) not in kept)]
+    replaced = [
+        Path(name) for name, data in writes.files.items() if Path(name).exists() and Path(name).read_bytes() != data
+    ]
+    listed = len(overlay.text_of(home, recipe).data.get("patches") or [])
+    loses_items = revision.items is not None and list(revision.items[:listed]) != list(range(listed))
+    if dropped or replaced or keep_old or loses_items:
+        backup = backup or backups.take(home, path, replaced)
+        backups.add_dropped(backup, dropped)
+
+    in_use = {str(file) for entry in recipe.entries for file in stack_files.files_of(entry)}
+    folders = {os.path.realpath(entry.keys.series) for entry in recipe.entries if entry.keys.series}
     if any(name in in_use or os.path.dirname(name) in folders for name in writes.files):
         # Files that the recipe names must change. So it first moves, with one rename, to a copy of the new stack.
         copy = stack_files.flat(_pending(path) / revision.tree[:12], path, revision)
         interim = _render(home, recipe, revision, copy, keep_old=True)
-        _put(
-            copy.files | {str(_pending(path) / "journal"): msgspec.json.encode(_Journal(interim, final, writes.files))}
-        )
+        journal = msgspec.json.encode(_Journal(interim, final, writes.files))
+        _put(copy.files | {str(_pending(path) / "journal"): journal})
         files.write_atomic(path, interim)
         _finish(path)
     else:
         _put(writes.files | {str(path): final})
-    return path
+    return Saved(path, backup)
+
+
+def reset(home: Home, recipe: Recipe) -> Path:
+    """Move an overlay and its patch files to a backup, and give that. Call within `editing`."""
+    if not recipe.overlay:
+        raise InputError(f"{recipe.path} is not an overlay of a shipped recipe", "there is nothing to go back to")
+    own, backup = stack_files.own_files(home, recipe), backups.take(home, recipe.path)
+    recipe.path.unlink()
+    for file in own:
+        stack_files.delete(file)
+    return backup

@@ -1,5 +1,6 @@
 """Changes to a recipe for one run: --with, --without, -D and --set."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -11,10 +12,16 @@ import msgspec
 from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home
-from rocmforge.recipe import check_settings, load, lookup, stacks
+from rocmforge.recipe import check_settings, load, lookup, stacks, values
 from rocmforge.recipe.check_settings import Checks
 from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.recipe.schema import PatchKeys, RecipeKeys
+
+_PULL = re.compile(
+    r"(?:(?:#|pr:?)?(?P<number>\d{1,9})|(?P<repo>https?://.+)/pull/(?P<in_url>\d{1,9})(?:/\w*)?(?:#[\w-]*)?)"
+    r"(?:@(?P<head>[0-9a-f]{40}))?"
+)
+_BRANCH = re.compile(r"(https?://github\.com/[^/]+/[^/]+)/tree/(.+)|(.+)#(?!sha256=)(.+)")
 
 
 class _CommandLine(yamlfile.Document):
@@ -47,28 +54,35 @@ def with_check_keys(checks: Checks, given: Mapping[str, object]) -> Checks:
 
 
 def patch_keys(home: Home, what: str) -> PatchKeys:
-    """The item for a stack, a patch file, a folder, or a URL that ends in #sha256=HASH."""
-    if re.match(r"\w+://", what):
-        url, _, pin = what.partition("#sha256=")
-        return PatchKeys(url=url, sha256=pin or None)
+    """What an argument of `--with` or `patch add` means. A pull request, a branch or a URL may not be pinned yet."""
     if what.endswith(lookup.SUFFIXES) or what in lookup.available(home, "patches"):
         return PatchKeys(stack=what)
-    if Path(what).is_dir():
-        return PatchKeys(series=what)
-    return PatchKeys(file=what) if Path(what).exists() or "." in what or "/" in what else PatchKeys(stack=what)
+    if os.path.exists(what):
+        return PatchKeys(series=what) if os.path.isdir(what) or Path(what).name == "series" else PatchKeys(file=what)
+    if pull := _PULL.fullmatch(what):
+        return PatchKeys(pr=int(pull["number"] or pull["in_url"]), repo=pull["repo"], head=pull["head"])
+    if fork := _BRANCH.fullmatch(what):
+        return PatchKeys(repo=values.location(fork[1] or fork[3], Path.cwd(), what), branch=fork[2] or fork[4])
+    if re.match(r"\w+://", what):
+        url, _, pin = values.url(what, what).partition("#sha256=")
+        return PatchKeys(url=url, sha256=values.sha256(pin, what) if pin else None)
+    return PatchKeys(file=what) if "." in what or "/" in what else PatchKeys(stack=what)
 
 
 def with_patches(home: Home, recipe: Recipe, added: Sequence[str]) -> Recipe:
+    """The recipe with more patches after its own."""
     entries = list(recipe.entries)
     for what in added:
         where = f"--with {what}"
         keys = patch_keys(home, what)
         if keys.stack:
-            is_near = what in lookup.available(home, "patches", recipe.path)
-            stacks.add_stack(home, entries, what, recipe.path if is_near else None, where)
+            stacks.add_stack(home, entries, what, None if "/" in what or "." in what else recipe.path, where)
         else:
-            entries.append(PatchEntry(stacks.checked(keys, Path.cwd(), where), where))
-    return msgspec.structs.replace(recipe, entries=tuple(entries))
+            entries.append(
+                PatchEntry(keys if keys.pr or keys.branch else stacks.checked(keys, Path.cwd(), where), where)
+            )
+    extra = (msgspec.structs.replace(entry, is_extra=True) for entry in entries[len(recipe.entries) :])
+    return msgspec.structs.replace(recipe, entries=(*recipe.entries, *extra))
 
 
 def without_patches(recipe: Recipe, removed: Sequence[str]) -> Recipe:
@@ -81,4 +95,10 @@ def without_patches(recipe: Recipe, removed: Sequence[str]) -> Recipe:
         if needed := [name for name in entry.needs if name in removed]:
             raise InputError(f"the stack {entry.stack} requires {needed[0]}", f"add --without {entry.stack}")
     singles = tuple(name for name in removed if name not in present)
-    return msgspec.structs.replace(recipe, entries=entries, without=singles, trees=())
+    return msgspec.structs.replace(
+        recipe,
+        entries=entries,
+        without=singles,
+        without_stacks=tuple(name for name in removed if name in present),
+        trees=(),
+    )

@@ -12,14 +12,19 @@ import yaml
 from rocmforge import files, yamlfile
 from rocmforge.errors import InputError
 
+# An item of `patches`: the one that is written at this place, a new one, or a new one in the stead of that place's.
+Item = int | dict[str, Any] | tuple[int, dict[str, Any]]
+
 
 class RecipeEditor:
+    """A recipe's text. Edits splice it at the places that YAML's parser gives, and are checked by parsing it again."""
+
     def __init__(self, path: Path, data: bytes | None = None) -> None:
         self.path = path
         data = files.read_limited(path, yamlfile.MAX_BYTES) if data is None else data
         self._encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
         text = data.decode(self._encoding)
-        self._mark = "\ufeff" * text.startswith("\ufeff")
+        self._mark = "\ufeff" if text.startswith("\ufeff") else ""
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").removesuffix("\n") + "\n"
 
@@ -54,7 +59,10 @@ class RecipeEditor:
         expected = holder = self.data
         for name in key[:-1]:
             holder = holder.setdefault(name, {})
-        holder.pop(key[-1], None) if value is None else holder.update({key[-1]: value})
+        if value is None:
+            holder.pop(key[-1], None)
+        else:
+            holder[key[-1]] = value
         self.text = self.text[:start] + new + self.text[end:]
         try:
             intact = self.data == expected
@@ -68,7 +76,7 @@ class RecipeEditor:
         holder = self._pair(*key)[0]
         if holder.flow_style:
             at = self._end(holder.value[-1][1]) if holder.value else holder.end_mark.index - 1
-            return self._splice(at, at, f"{', ' * bool(holder.value)}{key[-1]}:{written}", key, value)
+            return self._splice(at, at, f"{', ' if holder.value else ''}{key[-1]}:{written}", key, value)
         indent = " " * holder.value[0][0].start_mark.column
         at = self._line_after(holder)
         self._splice(at, at, f"{key[-1]}:{written}".replace("\n", f"\n{indent}").join((indent, "\n")), key, value)
@@ -91,11 +99,10 @@ class RecipeEditor:
             self._insert(key, f" {_scalar(value)}", value)
         elif value is not None and node.value != value:
             written = f"{node.style}{value}{node.style}" if node.style in ("'", '"') else _scalar(value)
-            self._splice(
-                node.start_mark.index, self._end(node), " " * (not node.value and not node.style) + written, key, value
-            )
+            space = "" if node.value or node.style else " "  # an empty value starts right after the colon
+            self._splice(node.start_mark.index, self._end(node), space + written, key, value)
 
-    def set_patches(self, items: Sequence[int | dict[str, Any]], *, keep_old: bool = False) -> None:
+    def set_patches(self, items: Sequence[Item], *, keep_old: bool = False) -> None:
         """Replace the list. A number stands for that item as it is written now, with the comments above it.
 
         With `keep_old`, the items that go stay as comments.
@@ -103,7 +110,7 @@ class RecipeEditor:
         old = self.data.get("patches", [])
         if list(items) == list(range(len(old))):
             return
-        value = [old[item] if isinstance(item, int) else item for item in items]
+        value = [old[item] if isinstance(item, int) else item[1] if isinstance(item, tuple) else item for item in items]
         value = yamlfile.parse(yamlfile.dump(value).encode(), self.path).data
         holder, name, node = self._pair("patches")
         block = isinstance(node, yaml.SequenceNode) and not node.flow_style
@@ -123,13 +130,20 @@ class RecipeEditor:
         ends = [self._line_after(part) for part in ((name, *node.value) if block else (node,))]
         heading = re.sub(r"^\s*:\s*(\[\s*\]|~|null)?", "", self.text[start : ends[0] - 1])
         written = [self.text[begin:end] for begin, end in pairwise(ends)]
-        gone = "".join(text for index, text in enumerate(written) if index not in items)
+        staying = [item[0] if isinstance(item, tuple) else item for item in items]
+        gone = "".join(text for index, text in enumerate(written) if index not in staying)
         if keep_old:
             remarks = re.sub(r"(?m)^[ ]{0,%d}(?=.)" % len(indent), f"{indent}# ", gone)  # noqa: UP031
         else:
             remarks = "".join(re.findall(r"(?m)^[ \t]*#.*\n", gone))
-        body = "".join(written[item] if isinstance(item, int) else fresh(item) for item in items)
-        heading = ":" + " []" * (not items) + (f"  {heading.strip()}" if heading.strip() else "")
+        body = ""
+        for item in items:
+            if isinstance(item, tuple):
+                body += "".join(
+                    f"{indent}{comment}\n" for comment in re.findall(r"(?m)(?:^|[ \t])(#.*)", written[item[0]])
+                )
+            body += written[item] if isinstance(item, int) else fresh(item[1] if isinstance(item, tuple) else item)
+        heading = (":" if items else ": []") + (f"  {heading.strip()}" if heading.strip() else "")
         self._splice(start, ends[-1], f"{heading}\n{remarks}{body}", ["patches"], value)
 
 

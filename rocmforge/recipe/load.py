@@ -1,5 +1,6 @@
 """Reads a recipe: follows `extends`, merges, and checks each value where it is written."""
 
+import re
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,12 @@ def _page(value: str | WebUIKeys, where: str) -> str | WebUIKeys:
     if isinstance(value, str):
         return values.choice(value, ("source", "none"), "ui", where)
     return WebUIKeys(values.url(value.url, where), values.sha256(value.sha256, where))
+
+
+def _seconds(age: str, where: str) -> int:
+    if not (found := re.fullmatch(r"(\d{1,4}) ?(?:(h)(?:ours?)?|(d)(?:ays?)?|(w)(?:eeks?)?)|0", age.lower(), re.A)):
+        raise InputError(f"{age!r} is not an age", "write it like 12h, 3d or 2w", where)
+    return int(found[1] or 0) * 3600 * (1 if found[2] else 24 if found[3] else 7 * 24)
 
 
 def checked_mirror(given: str | Mirror, folder: Path, where: str) -> Mirror:
@@ -111,6 +118,8 @@ def _source(base: Recipe, source: SourceKeys, document: Document) -> dict[str, A
         changes["build_number"] = source.build
     if source.track is not None:
         changes["track"] = source.track
+    if source.min_age is not None:
+        changes["min_age"] = _seconds(source.min_age, document.where("source", "min_age"))
     if source.mirrors is not None:
         changes["mirrors"] = tuple(
             checked_mirror(mirror, folder, document.where("source", "mirrors", index))

@@ -18,6 +18,7 @@ class PatchEntry(msgspec.Struct, frozen=True):
     stack: str | None = None
     item: tuple[Path, int] | None = None  # the recipe, and the place in its list, that brought it in
     needs: tuple[str, ...] = ()  # the stacks that its stack requires
+    is_extra: bool = False  # it comes from --with
 
 
 class TreeCheck(msgspec.Struct, frozen=True):
@@ -42,9 +43,11 @@ class Recipe(msgspec.Struct, frozen=True):
     commit: str = ""
     build_number: int | None = None
     track: str = "HEAD"
+    min_age: int = 0  # seconds
     mirrors: tuple[Mirror, ...] = ()
     entries: tuple[PatchEntry, ...] = ()
     without: tuple[str, ...] = ()  # single patches to leave out, by name
+    without_stacks: tuple[str, ...] = ()
     trees: tuple[TreeCheck, ...] = ()
     releases: ReleaseKeys | None = None
     overlay: str | None = None

@@ -19,7 +19,10 @@ class SourceKeys(Keys, frozen=True):
     repo: Annotated[str | None, Meta(description="A git URL, or a path from this file")] = None
     commit: Annotated[str | None, Meta(description="The commit's hash")] = None
     build: Annotated[int | None, Meta(description="The commit's build number: N of upstream's tag bN")] = None
-    track: Annotated[str | None, Meta(description="The branch that `rebase` and `nightly` follow")] = None
+    track: Annotated[str | None, Meta(description="What `rebase` and `nightly` follow: a branch, or tags like v*")] = (
+        None
+    )
+    min_age: Annotated[str | None, Meta(description="They take no commit younger than this, such as 12h or 3d")] = None
     mirrors: Annotated[list[str | Mirror] | None, Meta(description="Other places that hold the commit")] = None
 
 
@@ -38,6 +41,7 @@ class PatchKeys(Keys, frozen=True):
     pr: int | None = None
     head: str | None = None
     base: str | None = None
+    branch: Annotated[str | None, Meta(description="With range: the branch that `update` and `nightly` follow")] = None
 
 
 class WebUIKeys(Keys, frozen=True):

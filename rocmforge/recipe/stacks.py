@@ -19,15 +19,16 @@ MAX_CHAIN = 32
 _KINDS: dict[str, tuple[set[str], set[str]]] = {
     "stack": (set(), set()),
     "file": (set(), {"sha256"}),
-    "series": (set(), set()),
     "url": ({"sha256"}, set()),
     "paths": ({"repo", "commit"}, set()),
-    "range": (set(), {"repo"}),
-    "pr": ({"head"}, {"repo", "base"}),
+    "range": (set(), {"repo", "branch", "series"}),  # `series` holds its patches as they were merged
+    "pr": ({"head"}, {"repo", "base", "series"}),
+    "series": (set(), set()),
 }
 
 
 def check_chain(chain: Sequence[Path], path: Path, verb: str, where: str | None) -> None:
+    """Refuse files that lead back to themselves, or too far."""
     if path in chain:
         loop = " -> ".join(link.stem for link in (*chain[chain.index(path) :], path))
         raise InputError(f"a loop in `{verb}`: {loop}", "remove one of these links", where)
@@ -36,6 +37,7 @@ def check_chain(chain: Sequence[Path], path: Path, verb: str, where: str | None)
 
 
 def checked(keys: PatchKeys, folder: Path, where: str) -> PatchKeys:
+    """An item with its values checked, and its paths made absolute."""
     given: dict[str, Any] = msgspec.to_builtins(keys)
     kind = next((kind for kind in _KINDS if kind in given), None)
     if kind is None:
@@ -93,6 +95,7 @@ def add_items(
     document: yamlfile.Document,
     chain: tuple[Path, ...] = (),
 ) -> None:
+    """Append the entries of a file's `patches` list."""
     for index, item in enumerate(items):
         where = document.where("patches", index)
         keys = checked(item, document.path.parent, where)

@@ -1,9 +1,10 @@
 """Gets the patches that a recipe lists, and keeps them by content."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -13,10 +14,12 @@ from rocmforge import files
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.plan import Origin, Patch, is_local, public_url
 from rocmforge.recipe.model import PatchEntry, Recipe
+from rocmforge.recipe.schema import PatchKeys
 from rocmforge.source import patchfile
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import FIRST_DEPTH, GitStore
 from rocmforge.source.patchfile import Change
+from rocmforge.source.pin import branch_of
 from rocmforge.wording import abbrev
 
 MAX_COMMITS = 1000
@@ -65,7 +68,8 @@ def series_line(line: str) -> tuple[str, int | None]:
     return name, int(strip[0]) if strip else None
 
 
-def _series(entry: PatchEntry) -> list[tuple[Path, int | None]]:
+def series_of(entry: PatchEntry) -> list[tuple[Path, int | None]]:
+    """An entry's files on this machine, each with N of the -pN that its series file gives."""
     if not entry.keys.series:
         return [(Path(entry.keys.file), None)] if entry.keys.file else []
     path = Path(entry.keys.series)
@@ -89,7 +93,7 @@ def _series(entry: PatchEntry) -> list[tuple[Path, int | None]]:
 
 def local_files(entry: PatchEntry) -> list[Path]:
     """An entry's files on this machine. A folder gives those in its quilt `series` file, or else all in name order."""
-    return [path for path, _ in _series(entry)]
+    return [path for path, _ in series_of(entry)]
 
 
 def from_url(store: GitStore, url: str, pin: str | None) -> File:
@@ -124,6 +128,15 @@ def from_repo(store: GitStore, repo: str, commit: str, path: str, pin: str | Non
 def file_name(subject: str, number: int) -> str:
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", subject)[:52].strip("-")
     return f"{number:04}-{slug or 'patch'}.patch"
+
+
+def diffs_of(git: Git, commits: Sequence[str]) -> dict[str, bytes]:
+    """Each commit's diff from its parent."""
+    if not commits:
+        return {}
+    shown = git.run("log", "--no-walk", "--stdin", "--format=commit %H", *STABLE, input="\n".join(commits).encode())
+    _, *parts = re.split(rb"(?m)^commit (\w{40})\n+", shown.stdout)
+    return dict(zip(map(bytes.decode, parts[::2]), parts[1::2], strict=True))
 
 
 def as_changes(git: Git, base: str, tip: str) -> list[Change]:
@@ -169,12 +182,42 @@ def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | Non
 def branch_base(store: GitStore, recipe: Recipe, repo: str, head: str, where: str | None = None) -> str:
     """Where a branch or a pull request left upstream."""
     head = store.obtain(head, repo, where=where)
-    for upstream in (recipe.track, recipe.commit):  # once it is merged, only the pin tells
+    for upstream in (branch_of(recipe), recipe.commit):  # once it is merged, only the pin tells
         tip = store.resolve(upstream, recipe.repo, recipe.mirrors)
         base = store.fork_point(head, repo, tip, recipe.repo)
         if base and base != head:
             return base
     raise InputError(f"{abbrev(head)} has no commits of its own on top of upstream", "drop it, or give `base:`", where)
+
+
+def pull_head(store: GitStore, repo: str, number: int) -> str:
+    """The commit that a pull request is at now."""
+    ref = f"refs/pull/{number}/head"
+    if not (head := store.list_refs(repo, ref).get(ref)):
+        raise InputError(f"{public_url(repo)} has no pull request {number}", "check the number")
+    return head
+
+
+def pinned(store: GitStore, recipe: Recipe, keys: PatchKeys, earlier: Iterable[PatchKeys]) -> PatchKeys:
+    """The item for a pull request or a branch as it is now. Commits that an `earlier` item brings are left to that."""
+    repo = keys.repo or recipe.repo
+    tip = (
+        store.obtain(keys.head or pull_head(store, repo, keys.pr), repo)
+        if keys.pr
+        else store.resolve(keys.branch or "", repo)
+    )
+    base = branch_base(store, recipe, repo, tip)
+    tips = [
+        held
+        for other in earlier
+        if (end := other.head or other.range) and (held := store.held(end.rpartition("..")[2]))
+    ]
+    if tips and (shared := store.git.maybe("merge-base", tip, base, *tips)) and shared != tip:
+        base = shared if store.git.maybe("merge-base", "--is-ancestor", base, shared) is not None else base
+    if keys.pr:
+        return PatchKeys(pr=keys.pr, head=tip, base=base, repo=None if repo == recipe.repo else repo)
+    is_followed = f"refs/heads/{keys.branch}" in store.list_refs(repo, f"refs/heads/{keys.branch}")
+    return PatchKeys(repo=repo, range=f"{base}..{tip}", branch=keys.branch if is_followed else None)
 
 
 def _published_files(store: GitStore, recipe: Recipe, entry: PatchEntry) -> Iterable[File]:
@@ -194,7 +237,7 @@ def _published_files(store: GitStore, recipe: Recipe, entry: PatchEntry) -> Iter
         base = keys.base or store.home.pins.get_or_compute(
             "pr-base", head, str, lambda: branch_base(store, recipe, repo, head, where)
         )
-        yield from ((f"pr{keys.pr}-{name}", *rest) for name, *rest in from_range(store, repo, base, head, where))  # type: ignore[misc]
+        yield from from_range(store, repo, base, head, where)
 
 
 def changes_in(file: File, where: str | None = None, entry: int | None = None) -> list[Change]:
@@ -215,20 +258,25 @@ def recorded_change(file: File, digest: str) -> Change | None:
     return None if diff is None else Change(name, diff, sha256=files.sha256(data), origin=origin)
 
 
+def _local_changes(entry: PatchEntry, index: int) -> Iterator[Change]:
+    for path, strip in series_of(entry):
+        data = files.read_limited(path, patchfile.MAX_BYTES, entry.where)
+        file = (path.name, _check(path.name, data, entry.keys.sha256, entry.where), None)
+        for change in changes_in(file, entry.where, index):
+            yield replace(change, path=str(path), strip=strip, loose=change.loose or strip not in (None, 1))
+
+
 def changes_of(store: GitStore, recipe: Recipe, index: int) -> list[Change]:
     """The patches of one of a recipe's entries."""
     entry = recipe.entries[index]
-    if not (entry.keys.file or entry.keys.series):
+    if entry.keys.file or entry.keys.series:
+        changes = list(_local_changes(entry, index))
+    else:
         found = _published_files(store, recipe, entry)
-        return [change for file in found for change in changes_in(file, entry.where, index)]
-    changes = []
-    for path, strip in _series(entry):
-        data = _check(
-            path.name, files.read_limited(path, patchfile.MAX_BYTES, entry.where), entry.keys.sha256, entry.where
-        )
-        for change in changes_in((path.name, data, None), entry.where, index):
-            changes.append(replace(change, path=str(path), strip=strip, loose=change.loose or strip not in (None, 1)))
-    return changes
+        changes = [change for file in found for change in changes_in(file, entry.where, index)]
+    return (
+        [replace(change, name=f"pr{entry.keys.pr}-{change.name}") for change in changes] if entry.keys.pr else changes
+    )
 
 
 def named(recipe: Recipe, changes: Sequence[Change], name: str) -> list[Change]:
@@ -262,8 +310,22 @@ def named(recipe: Recipe, changes: Sequence[Change], name: str) -> list[Change]:
     return found
 
 
+def _with_pins(store: GitStore, recipe: Recipe) -> Recipe:
+    """The recipe with the pull requests and branches of `--with` pinned."""
+    entries = list(recipe.entries)
+    for index, entry in enumerate(entries):
+        if entry.is_extra and (entry.keys.pr or entry.keys.branch) and not (entry.keys.base or entry.keys.range):
+            earlier = [other.keys for other in entries[:index]]
+            work = partial(pinned, store, recipe, entry.keys, earlier)
+            key = (recipe.repo, entry.keys, [keys for keys in earlier if keys.head or keys.range])
+            keys = store.home.pins.get_or_compute("pull", key, PatchKeys, work) if entry.keys.head else work()
+            entries[index] = msgspec.structs.replace(entry, keys=keys)
+    return msgspec.structs.replace(recipe, entries=tuple(entries))
+
+
 def gather(store: GitStore, recipe: Recipe) -> list[Change]:
     """The recipe's patches, in order."""
+    recipe = _with_pins(store, recipe)
     changes = [change for index in range(len(recipe.entries)) for change in changes_of(store, recipe, index)]
     left_out = [change for name in recipe.without for change in named(recipe, changes, name)]
     return [change for change in changes if change not in left_out]

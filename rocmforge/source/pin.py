@@ -1,10 +1,13 @@
 """Moves a recipe to another upstream commit."""
 
 import re
+import time
 
 import msgspec
 
+from rocmforge.errors import InputError
 from rocmforge.home import Home
+from rocmforge.plan import public_url
 from rocmforge.recipe.model import Recipe
 from rocmforge.source.gitstore import GitStore
 
@@ -15,6 +18,50 @@ def tag_number(ref: str) -> int | None:
     return int(tag[1]) if tag else None
 
 
+def is_pattern(track: str) -> bool:
+    """Whether `source.track` means tags, not a branch."""
+    return "*" in track
+
+
+def branch_of(recipe: Recipe) -> str:
+    """Upstream's branch that pull requests start from."""
+    return "HEAD" if is_pattern(recipe.track) else recipe.track
+
+
+def _tags(store: GitStore, recipe: Recipe) -> list[tuple[str, str]]:
+    """The tags that a pattern means, with their commits, highest first. A `*` stands for digits and dots."""
+    pattern = re.compile(re.escape(recipe.track).replace(r"\*", r"[\d.]*"))
+    listed = store.list_refs(recipe.repo, f"refs/tags/{recipe.track}", f"refs/tags/{recipe.track}^{{}}")
+    tags = [(tag, commit) for ref, commit in listed.items() if pattern.fullmatch(tag := ref.removeprefix("refs/tags/"))]
+    if not tags:
+        fix = "in `source.track`, a * stands for digits and dots"
+        raise InputError(f"{public_url(recipe.repo)} has no tag like {recipe.track}", fix)
+    return sorted(tags, key=lambda pair: [int(number) for number in re.findall(r"\d+", pair[0])], reverse=True)
+
+
+def tracked(store: GitStore, recipe: Recipe) -> tuple[str, str]:
+    """The name and the commit that `source.track` leads to now.
+
+    With a pattern or a `min_age`, that is the pin itself unless a commit after it qualifies.
+    """
+    repo, mirrors = recipe.repo, recipe.mirrors
+    if not is_pattern(recipe.track) and not recipe.min_age:
+        return recipe.track, store.resolve(recipe.track, repo, mirrors)
+    pinned = store.obtain(recipe.commit, repo, mirrors)
+    if is_pattern(recipe.track):
+        candidates = _tags(store, recipe)
+    else:
+        commits = store.between(pinned, store.resolve(recipe.track, repo, mirrors), repo)
+        candidates = [(recipe.track, commit) for commit, _ in reversed(commits)]
+    for name, commit in candidates:
+        made = int(store.git("log", "-1", "--format=%ct", store.obtain(commit, repo, mirrors)))
+        if not recipe.min_age or time.time() - made >= recipe.min_age:
+            if store.fork_point(commit, repo, pinned, repo) != commit:
+                return name, commit
+            break
+    return pinned, pinned
+
+
 def with_commit(recipe: Recipe, commit: str, ref: str | None = None) -> Recipe:
     """The recipe at a commit. Its `tree` and build number no longer apply, but a tag bN gives one."""
     if commit == recipe.commit:
@@ -23,6 +70,7 @@ def with_commit(recipe: Recipe, commit: str, ref: str | None = None) -> Recipe:
 
 
 def at(home: Home, recipe: Recipe, ref: str) -> Recipe:
+    """The recipe at a branch, a tag or a commit, which is fetched."""
     return with_commit(recipe, GitStore(home).resolve(ref, recipe.repo, recipe.mirrors), ref)
 
 

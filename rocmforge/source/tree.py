@@ -82,10 +82,17 @@ def fit_and_apply(store: GitStore, commit: str, changes: Sequence[Change], *, pr
     return apply(store, commit, exact, present=present)
 
 
-def prepare(store: GitStore, recipe: Recipe, *, present: bool = True) -> Patched:
-    """Fetch a recipe's commit and patches, apply them, and check each `tree` at its point."""
+def prepare(
+    store: GitStore, recipe: Recipe, *, present: bool = True, changes: Sequence[Change] | None = None
+) -> Patched:
+    """Fetch a recipe's commit and patches, apply them, and check each `tree` at its point.
+
+    `changes` are its patches, if the caller has them already.
+    """
     commit = store.obtain(recipe.commit, recipe.repo, recipe.mirrors, recipe.locations.get("source"))
-    patched = fit_and_apply(store, commit, patchstore.gather(store, recipe), present=present)
+    patched = fit_and_apply(
+        store, commit, patchstore.gather(store, recipe) if changes is None else changes, present=present
+    )
     for check in recipe.trees:
         actual = patched.trees[sum((change.entry or 0) < check.after for change in patched.changes)]
         if not actual.startswith(check.tree):

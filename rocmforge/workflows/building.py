@@ -14,6 +14,7 @@ from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.recipe import lookup, values, withdrawn
 from rocmforge.recipe.model import Recipe
+from rocmforge.source.gitstore import GitStore
 from rocmforge.source.tree import Patched
 from rocmforge.store.builds import Build, Store
 from rocmforge.store.names import Request
@@ -51,6 +52,15 @@ class BuildResult:
         return diff.gpu_files(self.before.manifest, self.manifest) if self.before else []
 
 
+def _resolve(home: Home, request: Request, recipe: Recipe, patched: Patched | None) -> resolve.Resolved:
+    drafted = draft.make(home, recipe, request)
+    if patched is None and any(entry.is_extra for entry in recipe.entries):
+        from rocmforge.patches import rebase
+
+        patched = rebase.prepare(GitStore(home), recipe)
+    return resolve.resolve(home, drafted, patched)
+
+
 def realise(
     executor: LocalExecutor,
     request: Request,
@@ -63,7 +73,7 @@ def realise(
     `recipe` is the Request's, with its overrides, and `patched` stands in for its patches. `admit` is given the id of
     a build that is not in the store, and may raise.
     """
-    resolved = resolve.resolve(executor.home, draft.make(executor.home, recipe, request), patched)
+    resolved = _resolve(executor.home, request, recipe, patched)
     if admit and not Store(executor.home).get(resolved.plan.id):
         admit(resolved.plan.id)
     build, reused = executor.build(resolved)
@@ -119,13 +129,14 @@ def build(
     store, options = Store(home), BuildOptions(jobs, cache)
     with home.block_gc():
         request, repeated = _whole_request(home, request)
+        request = requested.with_pinned_pulls(home, request)
         recipe, patched = requested.source(home, request)
         wanted = name or repeated or recipe.name
         before = store.named(wanted)
         if dev:
             from rocmforge.builder import dev as dev_folder
 
-            resolved = resolve.resolve(home, draft.make(home, recipe, request), patched)
+            resolved = _resolve(home, request, recipe, patched)
             return BuildResult(dev_folder.build(home, resolved, options), False, before=before)
         executor = LocalExecutor(home, options)
         made, reused = realise(executor, request, recipe, patched)

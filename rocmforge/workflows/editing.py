@@ -1,17 +1,29 @@
 """Changes a recipe's patches: one function for each of checkout, patch, rebase, update and reset."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from rocmforge.errors import InputError, RocmforgeError
 from rocmforge.home import Home
-from rocmforge.patches import add, checkout as checkouts, overlay, rebase as rebasing, rebase_state, releases, save
+from rocmforge.patches import (
+    add,
+    backups,
+    checkout as checkouts,
+    overlay,
+    rebase as rebasing,
+    rebase_state,
+    releases,
+    save,
+    stack_files,
+)
 from rocmforge.patches.rebase import RebaseResult
+from rocmforge.plan import public_url
 from rocmforge.recipe import adjust, load
-from rocmforge.recipe.model import Recipe
-from rocmforge.source import pin
+from rocmforge.source import patchstore, pin
 from rocmforge.source.gitstore import GitStore
+from rocmforge.workflows import requested
 
 Action = Literal["start", "dry-run", "continue", "skip", "abort"]
 
@@ -27,22 +39,36 @@ class Exported:
     path: Path  # the recipe's file
     tree: str
     patches: list[str]
+    backup: Path | None  # where all that was dropped or replaced is kept
+
+
+@dataclass(frozen=True)
+class Added:
+    path: Path  # the recipe's file
+    items: list[dict[str, Any]]  # one for each argument
+    rebase: RebaseResult
+
+
+@dataclass(frozen=True)
+class ListedPatch:
+    name: str
+    subject: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Restored:
+    path: Path  # the recipe's file
+    backup: Path  # where all that this replaced is kept
+    folder: Path | None  # where a rebase now waits again
 
 
 @dataclass(frozen=True)
 class Updated:
     rebase: RebaseResult
     release: str | None  # the newest one, if the recipe follows releases
-    is_new: bool
+    is_new: bool  # that release
     notices: list[releases.Notice]
-
-
-def _load(home: Home, what: str | Path) -> Recipe:
-    recipe = load.load(home, what)
-    home.report.note(f"recipe {recipe.name}: {recipe.path}")
-    if stale := overlay.stale(home, recipe):
-        home.report.warn(stale)
-    return recipe
 
 
 def checkout(
@@ -55,14 +81,67 @@ def checkout(
     removed: Sequence[str] = (),
 ) -> Checkout:
     """Write a recipe's sources to a new folder as a git repo, with one commit for each patch."""
-    loaded = adjust.without_patches(adjust.with_patches(home, _load(home, recipe), added), removed)
+    loaded = adjust.without_patches(adjust.with_patches(home, requested.recipe_file(home, str(recipe)), added), removed)
     patched = checkouts.checkout(GitStore(home), pin.at(home, loaded, at) if at else loaded, Path(folder))
     return Checkout(Path(folder).resolve(), patched.tree)
 
 
-def add_patches(home: Home, recipe: str | Path, what: str, *, branch: str | None = None) -> tuple[Path, dict[str, Any]]:
-    """Add a patch to a recipe, pinned."""
-    return add.add(GitStore(home), _load(home, recipe), what, branch)
+def add_patches(home: Home, recipe: str | Path, *what: str, branch: str | None = None) -> Added:
+    """Add patches to a recipe, pinned, and merged from the bases that they were written for.
+
+    After a conflict the recipe is as it was, and `rebase` goes on from the result's work folder.
+    """
+    if branch and len(what) != 1:
+        raise InputError("--branch goes with one fork", "write each as FORK#BRANCH")
+    store, new = GitStore(home), add.Additions()
+    with save.editing(home, requested.recipe_file(home, str(recipe))) as loaded:
+        rebase_state.refuse_if_waiting(store, loaded)
+        try:
+            add.with_added(store, loaded, [f"{what[0]}#{branch}"] if branch else what, new)
+            result = rebase_state.begin(
+                store, loaded, replace(rebasing.in_place(store, loaded), items=tuple(new.items))
+            )
+        except RocmforgeError:
+            for copy in new.copies:
+                stack_files.delete(copy)
+            raise
+    return Added(overlay.own_path(home, loaded), new.added, result)
+
+
+def remove_patches(home: Home, recipe: str | Path, *names: str) -> RebaseResult:
+    """Take patches out of a recipe, and merge those after them. They are kept in the result's `backup`."""
+    store = GitStore(home)
+    with save.editing(home, requested.recipe_file(home, str(recipe))) as loaded:
+        items, singles = add.with_removed(store, loaded, names)
+        target = replace(rebasing.in_place(store, loaded), items=tuple(items), removed=tuple(singles))
+        return rebase_state.begin(store, loaded, target)
+
+
+def list_patches(home: Home, recipe: str | Path) -> list[ListedPatch]:
+    """A recipe's patches in order, each with where it comes from."""
+    loaded, listed = requested.recipe_file(home, str(recipe)), []
+    for change in patchstore.gather(GitStore(home), loaded):
+        entry = loaded.entries[change.entry or 0]
+        keys, repo = entry.keys, public_url(entry.keys.repo or loaded.repo)
+        if entry.stack:
+            source = f"stack {entry.stack}"
+        elif keys.pr:
+            source = f"pull request {keys.pr}"
+        elif keys.range or keys.paths:
+            source = f"{repo}#{keys.branch}" if keys.branch else repo
+        else:
+            source = change.path or public_url(keys.url or "")
+        listed.append(ListedPatch(change.name, change.message.text.partition("\n")[0], source))
+    return listed
+
+
+def restore_patches(home: Home, backup: str | Path) -> Restored:
+    """Put a recipe, its patch files and its waiting rebase back as a backup holds them."""
+    folder = backups.find(home, backup)
+    held = backups.contents(folder)
+    with save.locked(home, Path(held.recipe)):
+        replaced = rebase_state.restore(home, folder)
+    return Restored(Path(held.recipe), replaced, Path(held.work_folder) if held.work_folder else None)
 
 
 def export_patches(
@@ -70,8 +149,8 @@ def export_patches(
 ) -> Exported:
     """Write the commits of a checkout back as its recipe's patches."""
     store = GitStore(home)
-    path, patched = checkouts.export(store, checkouts.open_folder(store, Path(folder), recipe), branch, base)
-    return Exported(path, patched.tree, [change.name for change in patched.changes])
+    saved, patched = checkouts.export(store, checkouts.open_folder(store, Path(folder), recipe), branch, base)
+    return Exported(saved.path, patched.tree, [change.name for change in patched.changes], saved.backup)
 
 
 def rebase(
@@ -88,28 +167,33 @@ def rebase(
     A conflict raises no error: the result's `trouble` names it, and its `folder` holds it.
     """
     store = GitStore(home)
-    with save.editing(home, _load(home, recipe)) as loaded:
+    with save.editing(home, requested.recipe_file(home, str(recipe))) as loaded:
         if action == "abort":
-            rebase_state.abort(store, loaded)
-            return RebaseResult(loaded.commit, [])
+            return RebaseResult(loaded.commit, [], backup=rebase_state.abort(store, loaded))
         if action in ("continue", "skip"):
             return rebase_state.resume(store, loaded, skip=action == "skip", drop=drop, compare=range_diff)
         run = rebasing.attempt if action == "dry-run" else rebase_state.begin
         return run(store, loaded, rebasing.target_at(store, loaded, onto), compare=range_diff)
 
 
-def update(home: Home, recipe: str | Path, *, dry_run: bool = False) -> Updated:
-    """Move a recipe to its patch repo's newest release, and report pinned patches that have moved."""
+def update(home: Home, recipe: str | Path, *, pulls: bool = False, dry_run: bool = False) -> Updated:
+    """Take a recipe's newest release, its branches' new commits and, with `pulls`, its pull requests' new heads.
+
+    Other pinned patches that have moved are reported.
+    """
     store = GitStore(home)
-    with save.editing(home, _load(home, recipe)) as loaded:
+    with save.editing(home, requested.recipe_file(home, str(recipe))) as loaded:
         release, target, notices = releases.newest(store, loaded) if loaded.releases else (None, None, [])
-        notices += releases.moved_patches(store, loaded)
+        is_new = target is not None
+        items, moved = releases.followed(store, loaded, pulls=pulls)
+        if items:
+            target = replace(target or rebasing.in_place(store, loaded), items=items)
         run = rebasing.attempt if dry_run else rebase_state.begin
         result = run(store, loaded, target) if target else RebaseResult(loaded.commit, [])
-    return Updated(result, release, target is not None, notices)
+    return Updated(result, release, is_new, notices + moved)
 
 
 def reset(home: Home, recipe: str | Path) -> Path:
     """Go back from an overlay to the shipped recipe, and give the folder that keeps the overlay."""
     with save.editing(home, load.load(home, recipe)) as loaded:
-        return overlay.reset(loaded)
+        return save.reset(home, loaded)

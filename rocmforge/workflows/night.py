@@ -1,7 +1,7 @@
 """One name's night: fetch, rebase, build, check, and only then move the pin and the name."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from rocmforge.errors import NotInTreeError, RocmforgeError, TreeError
@@ -10,6 +10,7 @@ from rocmforge.patches import overlay, rebase, rebase_state, releases, save
 from rocmforge.recipe import withdrawn
 from rocmforge.recipe.model import Recipe
 from rocmforge.share import diff
+from rocmforge.source import pin
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.tree import Patched
 from rocmforge.store.builds import Build, Store
@@ -46,6 +47,10 @@ class _Good:
     name: str
     reason: str | None  # why that is not the night's own name
     checks: list[Check]
+
+
+def _upstreamed(outcome: rebase.RebaseResult) -> set[str]:
+    return {status.name for status in outcome.patches if status.status == "upstreamed"}
 
 
 @dataclass
@@ -116,6 +121,10 @@ class Night:
                     outcomes[index] = rebase.attempt(self.store, wanted, target)
             if not outcomes[index].revision:
                 verdicts[index] = outcomes[index].trouble
+            elif fleeting := _upstreamed(own[index]) - _upstreamed(
+                own[len(targets) - 1]
+            ):  # it would be dropped for good
+                verdicts[index] = f"upstream holds {min(fleeting)} here, but no longer at its tip"
             return index not in verdicts
 
         def builds(index: int) -> bool | None:
@@ -142,13 +151,15 @@ class Night:
             self.result.release, target, replaced = releases.newest(store, recipe)
             self.result.notices += replaced
             return [lambda: target] if target else []
-        tip = store.resolve(recipe.track, recipe.repo, recipe.mirrors)
+        ref, tip = pin.tracked(store, recipe)
         if tip == old:
             return []
 
         def at(commit: str) -> rebase.NewBase:
             return rebase.numbered(store, recipe, store.obtain(commit, recipe.repo, recipe.mirrors))
 
+        if pin.is_pattern(recipe.track):  # the commits between two tags are no releases
+            return [partial(rebase.target_at, store, recipe, ref)]
         return [partial(at, commit) for commit, _ in store.between(old, tip, recipe.repo)]
 
     def _promote(self, good: _Good) -> None:
@@ -178,15 +189,23 @@ class Night:
             result.status, result.error = "conflict", f"a rebase is waiting in {folder}"
             return
         result.old = result.new = self.store.obtain(recipe.commit, recipe.repo, recipe.mirrors)
-        result.notices = releases.moved_patches(self.store, recipe)
-        if not (targets := self._targets(recipe, result.old)):
+        items, result.notices = releases.followed(self.store, recipe)
+        targets = self._targets(recipe, result.old)
+        if items:  # a branch has moved, which is news even at the old pin
+            bases = [partial(rebase.in_place, self.store, recipe), *targets]
+            targets = [partial(lambda base: replace(base(), items=items), base) for base in bases]
+        if not targets:
             return self.at_the_pin()
         result.warnings += filter(None, [overlay.stale(home, recipe)])
         if not (found := self._search(recipe, targets)):
             return
         good, outcome = found
         assert outcome.revision
-        save.save(home, recipe, outcome.old, outcome.revision)
+        backup = save.save(home, recipe, outcome.old, outcome.revision).backup
+        result.backup = str(backup) if backup else None
+        result.warnings += [
+            f"{status.name}: {remark}" for status in outcome.patches for remark in rebase.remarks_on(status)
+        ]
         result.new = outcome.onto
         if result.new != result.old:
             listed = self.store.between(result.old, result.new, recipe.repo)[-MAX_LISTED:]

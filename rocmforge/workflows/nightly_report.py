@@ -37,6 +37,7 @@ class NightResult(msgspec.Struct):
     error: str | None = None
     notices: list[releases.Notice] = []
     warnings: list[str] = []
+    backup: str | None = None  # where all that was dropped or replaced is kept
     builds_tried: int = 0
     seconds: float = 0
 

@@ -21,7 +21,10 @@ def is_checkout(home: Home, what: str) -> bool:
 
 def _absolute_patch(home: Home, what: str) -> str:
     """A stack keeps its name, unless that name means a file of the current folder."""
-    if not adjust.patch_keys(home, what).stack or what.endswith(lookup.SUFFIXES):
+    keys = adjust.patch_keys(home, what)
+    if keys.branch:
+        return f"{keys.repo}#{keys.branch}"
+    if not keys.stack or what.endswith(lookup.SUFFIXES):
         return os.path.abspath(what) if os.path.exists(what) else what
     here = lookup.available(home, "patches").get(what)
     return str(here) if here and here.parent == Path("patches").absolute() and not lookup.is_shipped(here) else what
@@ -37,6 +40,21 @@ def absolute(home: Home, request: Request) -> Request:
         with_patches=tuple(_absolute_patch(home, patch) for patch in request.with_patches),
         without_patches=tuple(request.without_patches),
     )
+
+
+def with_pinned_pulls(home: Home, request: Request) -> Request:
+    """The Request with each pull request at its present head, so that no later night runs a stranger's new code."""
+    from rocmforge.source import patchstore
+
+    def pinned(what: str) -> str:
+        keys = adjust.patch_keys(home, what)
+        if not keys.pr or keys.head or is_checkout(home, request.recipe):
+            return what
+        return (
+            f"{what}@{patchstore.pull_head(GitStore(home), keys.repo or load.load(home, request.recipe).repo, keys.pr)}"
+        )
+
+    return msgspec.structs.replace(request, with_patches=tuple(map(pinned, request.with_patches)))
 
 
 def overridden(home: Home, recipe: Recipe, request: Request) -> Recipe:
@@ -75,6 +93,6 @@ def source(home: Home, request: Request, *, offline: bool = False) -> tuple[Reci
 
     store = GitStore(home)
     folder = checkout.open_folder(store, Path(request.recipe))
-    home.report.note(f"working folder of {folder.recipe.path}")
+    home.report.note(f"working folder, with the settings of {folder.recipe.path}")
     recipe, patched = (folder.recipe, None) if offline else checkout.source(store, folder)
     return overridden(home, recipe, request), patched

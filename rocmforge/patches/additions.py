@@ -1,0 +1,47 @@
+"""Resolves the conflicts in which both sides only added different lines at one place, by keeping both."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rocmforge.source.git import Git
+
+_MARKER_SIZE = 47  # so long that no source file has such a line
+_CONFLICT = re.compile(rb"(?ms)^<{47} [^\n]*\n(.*?)^\|{47} [^\n]*\n(.*?)^={47}\r?\n(.*?)^>{47} [^\n]*\n")
+
+
+def _words(lines: bytes) -> set[bytes]:
+    """The lines that say something: any two blocks share a brace."""
+    return {line.strip() for line in lines.split(b"\n") if re.search(rb"\w", line)}
+
+
+def _joined(conflicted: bytes) -> tuple[bytes, list[int]] | None:
+    """A file with both sides of each conflict, and the lines at which those start."""
+    merged, *parts = _CONFLICT.split(conflicted)
+    lines = []
+    for ours, base, theirs, after in zip(*[iter(parts)] * 4, strict=True):
+        if base or _words(ours) & _words(theirs):
+            return None
+        lines.append(merged.count(b"\n") + 1)
+        merged += ours + theirs + after
+    return (merged, lines) if lines else None
+
+
+def keep_both(git: Git, paths: Sequence[str], scratch: Path) -> list[str]:
+    """Resolve all of these files in the index or none, and give each place as FILE:LINE."""
+    places, entries = [], ""
+    for path in paths:
+        stages = [row.split(None, 3) for row in git.names("ls-files", "--unmerged", "--", f":(literal){path}")]
+        modes = {mode for mode, *_ in stages}
+        if len(stages) != 3 or modes not in ({"100644"}, {"100755"}):
+            return []
+        for _, blob, stage, _ in stages:
+            (scratch / stage).write_bytes(git.run("cat-file", "blob", blob).stdout)
+        sides = (scratch / stage for stage in "213")
+        conflicted = git.run("merge-file", "-p", "--diff3", f"--marker-size={_MARKER_SIZE}", *sides, check=False)
+        if not (joined := _joined(conflicted.stdout)):
+            return []
+        places += [f"{path}:{line}" for line in joined[1]]
+        entries += f"{modes.pop()} {git('hash-object', '-w', '--stdin', input=joined[0])}\t{path}\0"
+    git("update-index", "-z", "--index-info", input=entries.encode(errors="surrogateescape"))
+    return places
