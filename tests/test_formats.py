@@ -41,3 +41,11 @@ def test_a_store(cli, home):
 def test_a_benchmark_result(cli):
     [row, _] = cli.json("compare", SAMPLES / "result.json")["rows"]
     assert (row["test"], row["values"], row["spreads"]) == ("pp2520 @ d4096 (c2)", [101], [1])
+
+
+def test_a_store_of_format_2_beside_names_of_format_1(cli, home):
+    for samples in (SAMPLES, SAMPLES.with_name("2")):
+        shutil.copytree(samples / "store", home.data, dirs_exist_ok=True)
+    laptop, sample = cli.json("status")
+    assert laptop["request"] == json.loads((home.refs / "laptop.json").read_text())["request"]
+    assert (laptop["night"]["status"], sample["request"]) == ("built", {"recipe": "recipes/sample.yaml"})
