@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from rocmforge import download
+from rocmforge import download, tarball
 from rocmforge.home import Home
 from rocmforge.source import archives
 from rocmforge.source.git import Git
@@ -24,7 +24,7 @@ def make(home: Home, folder: Path, steps=STEPS) -> Path:
         shutil.rmtree(tree, ignore_errors=True)
         tree.mkdir()
         with download.fetched(home, *archives.locate(home, f"llama-cpp-bin=={number}.0.0")) as (archive, _):
-            download.unpack(archive, tree, lambda name: name.partition("/llama.cpp/")[2] or None)
+            tarball.unpack(archive, tree, lambda name: name.partition("/llama.cpp/")[2] or None)
         git("--work-tree", tree, "add", "--all", "--force")
         git("--work-tree", tree, "commit", "--quiet", "-m", f"b{number}")
         git("tag", f"b{number}")

@@ -39,7 +39,7 @@ def test_building_again_mends_a_damaged_build_and_name(cli, builds, home):
     for name in ("refs/bad.json", f"builds/{builds['bad']}/bin/manifest.json"):
         write(home.data / name, "{")
     write(home.config / "patches/news.yaml", "withdrawn: [")
-    assert cli.json("build", "bad")["name"] == "bad"
+    assert cli.json("build", "bad", "--as", "bad")["reused"] is False
     assert cli("run", "bad", "--", "llama-server").stdout == "bad 42\n"
     assert len(cli.json("list")) == 2
 

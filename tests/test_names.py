@@ -38,6 +38,7 @@ def test_an_experiment_gets_another_name_and_the_last_line_runs_it(cli, service)
     assert cli(*last.partition(": rocmforge ")[2].split()).stdout == "experiment 42\n"
     assert service() == "hello 42\n"
     assert cli.json("build", "mine", "-DMINI_GREETING=experiment")["name"] in last
+    assert [night["name"] for night in cli.json("nightly")] == ["mine"]
     cli("build", "mine", "-DMINI_GREETING=experiment", "--as", "mine")
     assert service() == "experiment 42\n"
 

@@ -140,7 +140,9 @@ class Store:
         try:
             return _read(path, Reference, "") if "/" not in name and os.path.exists(path) else None
         except InputError as error:
-            self.home.report.warn(f"the name {name} is damaged; build its recipe again: {error.message}")
+            self.home.report.warn(
+                f"the name {name} is damaged; build its recipe again with --as {name}: {error.message}"
+            )
             return None
 
     def named(self, name: str) -> Build | None:

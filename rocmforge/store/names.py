@@ -55,3 +55,4 @@ class Reference(msgspec.Struct, frozen=True):
     previous: str | None = None
     request: Request = Request()
     passed: str | None = None  # a digest of the build and the checks that it passed
+    one_off: bool = False  # an experiment, which `nightly` repeats only when it is named

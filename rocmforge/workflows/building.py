@@ -89,24 +89,22 @@ def _whole_request(home: Home, request: Request) -> tuple[Request, str | None]:
     return requested.absolute(home, repeated), what
 
 
-def _name(
-    executor: LocalExecutor, wanted: str, request: Request, recipe: Recipe, build: Build
-) -> tuple[str, str | None]:
-    """Give a build the wanted name or, for the reason returned, another."""
+def _name(executor: LocalExecutor, wanted: str, request: Request, recipe: Recipe, build: Build) -> naming.Placement:
+    """Give a build the wanted name or, where that is not safe, another."""
     home = executor.home
     with home.lock(f"name-{wanted}", f"checking a build for {wanted}"):
-        name, reason = naming.choose(home, wanted, request, build)
-        while service := naming.in_service(home).get(name):
-            if naming.points_to(Store(home).reference(name), build):
-                return name, reason
-            report = naming.check(executor, name, build, recipe.checks)
+        place, passed = naming.choose(home, wanted, request, build), None
+        while not passed and (service := naming.in_service(home).get(place.name)):
+            if naming.points_to(Store(home).reference(place.name), build):
+                break
+            report = naming.check(executor, place.name, build, recipe.checks)
             if report is None or report.status == "passed":
-                naming.move(home, name, request, build, recipe.checks)
-                return name, reason
-            reason = f"{name} is {service}, and this build did not pass the recipe's checks\n{report.trouble}"
-            name = naming.spare(home, name, request, build)
-        naming.move(home, name, request, build)
-    return name, reason
+                passed = recipe.checks
+            else:
+                reason = f"{place.name} is {service}, and this build did not pass the recipe's checks\n{report.trouble}"
+                place = naming.Placement(naming.spare(home, place.name, request, build), reason, one_off=True)
+        naming.move(home, place, request, build, passed)
+    return place
 
 
 def build(
@@ -145,9 +143,10 @@ def build(
             before = store.before(before)
         before = before if before and store.is_readable(before) else None
         if name:
-            return BuildResult(naming.move(home, name, request, made), reused, name, before=before)
-        given, reason = _name(executor, wanted, request, recipe, made)
-        return BuildResult(store.named(given) or made, reused, given, wanted if reason else None, reason, before)
+            return BuildResult(naming.move(home, naming.Placement(name), request, made), reused, name, before=before)
+        place = _name(executor, wanted, request, recipe, made)
+        withheld = wanted if place.reason else None
+        return BuildResult(store.named(place.name) or made, reused, place.name, withheld, place.reason, before)
 
 
 def preview(home: Home, request: Request) -> draft.Preview:

@@ -5,6 +5,7 @@ Request that passed the recipe's checks, unless the user gives it with --as.
 """
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,15 @@ from rocmforge.toolchain import gpus
 if TYPE_CHECKING:
     from rocmforge.measure.checks import Report
     from rocmforge.workflows.executor import LocalExecutor
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The name that a build gets."""
+
+    name: str
+    reason: str | None = None  # why that is not the name that was wanted
+    one_off: bool = False  # it is an experiment beside a service, which `nightly` repeats only when asked
 
 
 def in_service(home: Home) -> dict[str, str]:
@@ -54,21 +64,6 @@ def _is_for_other_gpus(build: Build) -> bool:
     return bool(present) and plan.backends == ("hip",) and not any(gpus.runs(target, plan.gfx) for target in present)
 
 
-def _obstacle(home: Home, name: str, request: Request, build: Build) -> str | None:
-    """Why a name may not take a build of this Request."""
-    held = Store(home).reference(name)
-    if _answers(home, held, request):
-        return None
-    if _is_for_other_gpus(build):
-        return f"this build is for {', '.join(build.manifest.plan.gfx)}, which this machine lacks"
-    owner = held and current(home, held.request).recipe
-    if owner and owner != current(home, request).recipe and os.path.exists(owner):
-        return f"{name} is the name of a build of {owner}"
-    if (service := in_service(home).get(name)) and not points_to(held, build):
-        return f"{name} is {service}, and was built with other options"
-    return None
-
-
 def spare(home: Home, name: str, request: Request, build: Build) -> str:
     """Another name for a build that `name` does not take. The same Request gets the same one."""
     targets = ["-".join(build.manifest.plan.gfx)] if _is_for_other_gpus(build) else []
@@ -79,10 +74,21 @@ def spare(home: Home, name: str, request: Request, build: Build) -> str:
     return f"{name}-{files.digest(current(home, request))[:16]}"
 
 
-def choose(home: Home, name: str, request: Request, build: Build) -> tuple[str, str | None]:
-    """The name for a build and, if that is not the one wanted, the reason."""
-    reason = _obstacle(home, name, request, build)
-    return spare(home, name, request, build) if reason else name, reason
+def choose(home: Home, name: str, request: Request, build: Build) -> Placement:
+    """The name for a Request's build: the wanted one, unless that may not take a build of this Request."""
+    held, one_off = Store(home).reference(name), False
+    owner = held and current(home, held.request).recipe
+    if held and _answers(home, held, request):
+        return Placement(name, one_off=held.one_off)
+    if _is_for_other_gpus(build):
+        reason = f"this build is for {', '.join(build.manifest.plan.gfx)}, which this machine lacks"
+    elif owner and owner != current(home, request).recipe and os.path.exists(owner):
+        reason = f"{name} is the name of a build of {owner}"
+    elif service := in_service(home).get(name):
+        reason, one_off = f"{name} is {service}, and was not built with these options", True
+    else:
+        return Placement(name)
+    return Placement(spare(home, name, request, build), reason, one_off)
 
 
 def _stamp(build: Build, wanted: Checks) -> str:
@@ -107,13 +113,15 @@ def check(executor: "LocalExecutor", name: str, build: Build, wanted: Checks) ->
     return executor.test(build, wanted, checks.baseline(home, wanted, replaced))
 
 
-def move(home: Home, name: str, request: Request, build: Build, passed: Checks | None = None) -> Build:
+def move(home: Home, place: Placement, request: Request, build: Build, passed: Checks | None = None) -> Build:
     """Point a name at a build, with the checks that it has passed. A `use` that follows the name goes along."""
-    store = Store(home)
+    store, name = Store(home), place.name
     held = store.reference(name)
     unchanged = points_to(held, build)
     stamp = _stamp(build, passed) if passed else held.passed if held and unchanged else None
-    reference = store.set_reference(name, Reference(build.id, build.env, request=request, passed=stamp))
+    reference = store.set_reference(
+        name, Reference(build.id, build.env, request=request, passed=stamp, one_off=place.one_off)
+    )
     if not unchanged:
         use.follow(home, name)
     return Build(build.path, reference)

@@ -44,8 +44,7 @@ class _Good:
 
     build: Build
     recipe: Recipe
-    name: str
-    reason: str | None  # why that is not the night's own name
+    place: naming.Placement
     checks: list[Check]
 
 
@@ -67,14 +66,14 @@ class Night:
         self.store = GitStore(self.home)
 
     def _checked(self, build: Build, recipe: Recipe) -> _Good:
-        name, reason = naming.choose(self.home, self.result.name, self.request, build)
-        if report := naming.check(self.executor, self.result.name if reason else name, build, recipe.checks):
+        place = naming.choose(self.home, self.result.name, self.request, build)
+        if report := naming.check(self.executor, self.result.name, build, recipe.checks):
             self.result.checks = report.checks
             if report.status in ("skipped", "postponed"):
                 raise UndecidedError(report)
             if report.trouble:
                 raise _FailedCheckError(report.trouble)
-        return _Good(build, recipe, name, reason, self.result.checks)
+        return _Good(build, recipe, place, self.result.checks)
 
     def _try(self, recipe: Recipe, patched: Patched | None) -> _Good | str | None:
         """A commit's build, or why it has none; None if the night's builds are used up.
@@ -164,11 +163,11 @@ class Night:
 
     def _promote(self, good: _Good) -> None:
         home, result, store = self.home, self.result, Store(self.home)
-        before = store.named(good.name)
-        if good.reason:
-            result.warnings.append(f"{good.reason}, so this build is called {good.name}")
-        result.name, result.checks = good.name, good.checks
-        naming.move(home, good.name, naming.current(home, self.request), good.build, good.recipe.checks)
+        before = store.named(good.place.name)
+        if good.place.reason:
+            result.warnings.append(f"{good.place.reason}, so this build is called {good.place.name}")
+        result.name, result.checks = good.place.name, good.checks
+        naming.move(home, good.place, naming.current(home, self.request), good.build, good.recipe.checks)
         result.warnings += withdrawn.warnings(home, good.build.manifest)
         if before and store.is_readable(before):
             result.gpu_files = diff.gpu_files(before.manifest, good.build.manifest)
@@ -178,7 +177,7 @@ class Night:
         recipe, patched = requested.source(self.home, self.request)
         good = self._checked(building.realise(self.executor, self.request, recipe, patched)[0], recipe)
         self.result.old = self.result.new = good.build.manifest.plan.source.commit
-        is_same = naming.points_to(Store(self.home).reference(good.name), good.build)
+        is_same = naming.points_to(Store(self.home).reference(good.place.name), good.build)
         self.result.status = "unchanged" if is_same else "built"
         self._promote(good)
 

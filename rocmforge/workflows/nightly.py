@@ -50,18 +50,14 @@ def _named(home: Home, what: str) -> Named:
 
 def _all_names(home: Home) -> list[Named]:
     """The names that were built from a recipe file. Those in service come first, and then the plainest."""
-    services = naming.in_service(home)
-    found: list[Named] = []
-    requests = {name: naming.current(home, held.request) for name, held in Store(home).references().items()}
-    for name in sorted(requests, key=lambda name: (name not in services, len(requests[name].overrides), name)):
-        request = requests[name]
-        # A build that its own name did not take lies under a longer one. Its Request is repeated once.
-        is_repeat = name not in services and any(name.startswith(f"{own}-") and same == request for own, same in found)
+    services, found = naming.in_service(home), []
+    for name, held in Store(home).references().items():
+        request = naming.current(home, held.request)
         if request.recipe and not os.path.exists(request.recipe):
             home.report.warn(f"{name} is left out, as {request.recipe} is gone")
-        elif os.path.isfile(request.recipe) and not is_repeat:
+        elif os.path.isfile(request.recipe) and (name in services or not held.one_off):
             found.append((name, request))
-    return found
+    return sorted(found, key=lambda named: (named[0] not in services, len(named[1].overrides)))
 
 
 def _nights(machines: executor.LocalExecutor, max_builds: int, names: Sequence[Named]) -> list[NightResult]:
