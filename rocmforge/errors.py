@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 
 class RocmforgeError(Exception):
+    """Any error that the library raises. `status` is the exit status that it gives the command line."""
+
     status = 1
 
     def __init__(self, message: str, fix: str | None = None, where: str | None = None) -> None:
@@ -46,7 +48,14 @@ class TreeError(WorkError):
     """This source tree does not take its patches, or does not build. Another commit might."""
 
 
+def check_format(version: int, newest: int, where: str) -> None:
+    """Refuse what a later rocmforge wrote. Call it before anything else is read, which may not make sense yet."""
+    if version > newest:
+        raise InputError(f"this has format {version}, and this rocmforge knows {newest}", "upgrade rocmforge", where)
+
+
 def extra_fix(extra: str) -> str:
+    """How to install an optional extra."""
     return f"in rocmforge's source folder, run: pip install '.[{extra}]'"
 
 

@@ -22,6 +22,7 @@ EPOCH = 315532800  # the time stamp of all that must not depend on the clock: 19
 
 
 def sha256(data: bytes) -> str:
+    """The hash of some bytes, in hex."""
     return hashlib.sha256(data).hexdigest()
 
 
@@ -31,11 +32,13 @@ def digest(*values: object) -> str:
 
 
 def file_sha256(path: Path) -> str:
+    """The hash of a file's content, in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def pretty_json(value: object) -> bytes:
+    """A value as indented JSON."""
     return msgspec.json.format(msgspec.json.encode(value, enc_hook=os.fspath), indent=2) + b"\n"
 
 
@@ -62,6 +65,7 @@ def read_limited(path: Path, limit: int, where: str | None = None) -> bytes:
 
 
 def sync(path: Path) -> None:
+    """Wait until a file's or a folder's content is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -92,6 +96,7 @@ def draft_file(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterat
 
 
 def write_atomic(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> None:
+    """Write a file so that readers see the old content or the new."""
     with draft_file(path, durable=durable, mode=mode) as file:
         file.write(data)
 
@@ -102,6 +107,7 @@ def walk(folder: Path) -> list[Path]:
 
 
 def remove_tree(path: Path) -> None:
+    """Delete a folder, a file or a link, if it is there."""
     if path.is_symlink() or not path.is_dir():
         return path.unlink(missing_ok=True)
     shutil.rmtree(path, ignore_errors=True)
@@ -166,6 +172,7 @@ def locked(path: Path, *, shared: bool = False, if_busy: Callable[[], None] = la
 
 
 def is_locked(path: Path) -> bool:
+    """Whether anyone holds a lock."""
     with _open_lock(path) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -189,6 +196,7 @@ def first_free(prefix: Path, numbers: Iterable[int]) -> Iterator[int]:
 
 
 def need_space(folder: Path, size: int, purpose: str) -> None:
+    """Fail unless a folder's disk has this many bytes free."""
     free = shutil.disk_usage(folder).free
     if free < size:
         message = f"{purpose} needs {size / 2**30:.1f} GiB, and the disk of {folder} has {free / 2**30:.1f} GiB free"

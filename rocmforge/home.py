@@ -33,6 +33,8 @@ def load_table(name: str) -> Any:
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The keys of config.yaml."""
+
     amd_mirror: str | None = None
     debian_mirror: str | None = None
     debian_keyring: str = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -47,6 +49,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def parse_size(size: str) -> int:
+    """The bytes in a size such as 10G."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)(?:I?B)?", size.strip().upper())
     if not found:
         raise InputError(f"{size!r} is not a size", "write it like 500M or 10G")
@@ -64,6 +67,7 @@ class Memos:
         return self.folder / topic / files.digest(key)
 
     def get(self, topic: str, key: object, kind: type[T]) -> T | None:
+        """A remembered value, or None."""
         path = self._path(topic, key)
         try:
             fresh = time.time() - path.stat().st_mtime < self.max_age
@@ -72,10 +76,12 @@ class Memos:
             return None
 
     def put(self, topic: str, key: object, value: T) -> T:
+        """Remember a value, and give it back."""
         files.write_atomic(self._path(topic, key), msgspec.json.encode(value))
         return value
 
     def remove(self, topic: str, key: object) -> None:
+        """Forget a value."""
         self._path(topic, key).unlink(missing_ok=True)
 
     def get_or_compute(self, topic: str, key: object, kind: type[T], work: Callable[[], T]) -> T:
@@ -150,11 +156,13 @@ class Home:
 
     @classmethod
     def at(cls, folder: Path | str, report: Reporter = SILENT) -> "Home":
+        """A home with everything in one folder."""
         folder = Path(folder).expanduser().resolve()
         return cls(folder, folder / "cache", folder / "config", report)
 
     @classmethod
     def default(cls, report: Reporter = SILENT) -> "Home":
+        """The home that $ROCMFORGE_HOME names, or else the user's XDG folders."""
         if folder := os.environ.get("ROCMFORGE_HOME"):
             return cls.at(folder, report)
         import platformdirs
@@ -185,9 +193,11 @@ class Home:
         return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}-{topic}.log"
 
     def lock_file(self, name: str) -> Path:
+        """The file of a named lock."""
         return self.data / "locks" / name
 
     def lock(self, name: str, purpose: str) -> AbstractContextManager[int]:
+        """Hold a named lock. `purpose` tells a user who has to wait what for."""
         message = f"waiting for another rocmforge that is {purpose}"
         return files.locked(self.lock_file(name), if_busy=lambda: self.report.note(message))
 
@@ -200,6 +210,7 @@ class Home:
         return files.locked(self.lock_file(f"lease-{name}"), if_busy=refuse)
 
     def leased(self, name: str) -> bool:
+        """Whether something is in use now."""
         path = self.lock_file(f"lease-{name}")
         if not path.exists():
             return False

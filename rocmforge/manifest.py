@@ -1,23 +1,18 @@
 """The manifest: a Plan and what came out of it."""
 
-import json
 import os
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
-from rocmforge import files
+from rocmforge import files, jsonfile
 from rocmforge.errors import InputError
 from rocmforge.plan import Plan, Sha256, Value, Word
-from rocmforge.yamlfile import PASTE_FIXES
-
-T = TypeVar("T")
 
 FORMAT = 1
-MAX_BYTES = 64 << 20
-MAX_PATCH_BYTES = MAX_BYTES - (8 << 20)  # the rest is for the toolchain and the outputs
+MAX_PATCH_BYTES = jsonfile.MAX_BYTES - (8 << 20)  # the rest is for the toolchain and the outputs
 LOCATION = "bin/manifest.json"
 
 
@@ -43,6 +38,8 @@ class Output(Value, frozen=True, omit_defaults=True):
 
 
 class Manifest(Value, frozen=True):
+    """A Plan, and the outputs that it gave."""
+
     format: int
     id: Sha256
     recipe: Word
@@ -51,11 +48,8 @@ class Manifest(Value, frozen=True):
     observed: dict[str, Any]
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
 def describe(folder: Path, path: Path) -> Output:
+    """A file or a link below a build's folder, as an Output."""
     name = str(path.relative_to(folder))
     if path.is_symlink():
         target = os.readlink(path)
@@ -64,21 +58,9 @@ def describe(folder: Path, path: Path) -> Output:
     return Output(name, files.file_sha256(path), status.st_size, f"{status.st_mode & 0o7777:o}")
 
 
-def decode(path: Path, kind: type[T], newest: int, what: str) -> T:
-    """The format is checked first, so that a newer file asks for a newer rocmforge."""
-    data = files.read_limited(path, MAX_BYTES)
-    try:
-        text = data.decode(json.detect_encoding(data))
-        if (version := msgspec.json.decode(text, type=_Header).format) > newest:
-            raise InputError(f"this {what} has format {version}, newer than {newest}", "upgrade rocmforge", str(path))
-        return msgspec.json.decode(text, type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        fix = next((fix for sign, fix in PASTE_FIXES.items() if sign.encode() in data), "use a whole, unedited copy")
-        raise InputError(f"not a {what}: {error}", fix, str(path)) from error
-
-
 def read(path: Path) -> Manifest:
-    manifest = decode(path, Manifest, FORMAT, "manifest")
+    """A manifest, checked against its own id and hashes."""
+    manifest = jsonfile.read(path, Manifest, FORMAT, "manifest")
     for output in manifest.outputs:
         if not re.fullmatch(r"(bin|licenses)(/(?!\.\.?(/|$))[^/\0]+)+", output.path):
             raise InputError(f"the manifest lists {output.path!r}, outside a build", "get an unedited copy", str(path))
@@ -101,4 +83,5 @@ def check_fits(plan: Plan) -> None:
 
 
 def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a manifest."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Manifest)}

@@ -18,7 +18,7 @@ DEV_OPTION = "ROCMFORGE_DEV_BUILD"  # gives a --dev build an id of its own
 
 
 class Value(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A frozen record that refuses unknown fields."""
 
 
 class Mirror(Value, frozen=True, omit_defaults=True):
@@ -31,6 +31,8 @@ class Mirror(Value, frozen=True, omit_defaults=True):
 
 
 class Source(Value, frozen=True):
+    """An upstream commit, and the places that hold it."""
+
     repo: str
     commit: GitHash
     number: int
@@ -63,6 +65,8 @@ class Patch(Value, frozen=True, omit_defaults=True):
 
 
 class Package(Value, frozen=True):
+    """One package of a Debian root."""
+
     name: str
     version: str
     path: Annotated[str, Meta(pattern=r"^pool(/[a-z0-9][\w.+~:-]*)+\.deb(?!\n)$")]
@@ -93,6 +97,8 @@ class WebUI(Value, frozen=True, omit_defaults=True):
 
 
 class Plan(Value, frozen=True):
+    """Every input of a build. Nothing outside it may change the output."""
+
     source: Source
     patches: tuple[Patch, ...]
     tree: GitHash

@@ -21,6 +21,7 @@ _KEEPER = f"trap '' TERM; read _; kill -TERM 0; sleep {GRACE_SECONDS}; kill -KIL
 
 
 def text(data: bytes) -> str:
+    """A process's output as text."""
     return data.decode(errors="replace")
 
 
@@ -132,6 +133,7 @@ def stream(argv: Argv, log: IO[bytes], *, cwd: Path | None = None, env: Env | No
 
 
 def exec(argv: Argv, env: Env) -> NoReturn:
+    """Replace this process with another program."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -11,19 +11,22 @@ class Step:
         self.title = title
 
     def advance(self, done: int, total: int | None) -> None:
-        pass
+        """Say how far the work is."""
 
 
 class Reporter:
+    """Is told what the library does. Give a subclass to the Home to show it."""
+
     @contextmanager
     def step(self, title: str) -> Iterator[Step]:
+        """Surround one piece of work."""
         yield Step(title)
 
     def note(self, message: str) -> None:
-        pass
+        """Tell the user a fact."""
 
     def warn(self, message: str) -> None:
-        pass
+        """Tell the user of something that may be wrong."""
 
 
 SILENT = Reporter()

@@ -32,11 +32,14 @@ PASTE_FIXES = {"```": "remove the ``` lines around it", "\u00a0": "it holds no-b
 
 @dataclass
 class Document:
+    """A YAML file's data, and the line of each key."""
+
     path: Path
     data: Any = None
     lines: dict[Key, int] = field(default_factory=dict)
 
     def where(self, *key: str | int) -> str:
+        """The file and line of a key, or of the nearest one above it."""
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.path}:{self.lines.get(key, 1)}"
@@ -138,6 +141,7 @@ class _Reader:
 
 
 def parse(data: bytes, path: Path) -> Document:
+    """YAML from bytes, within the limits on size and nesting."""
     document = Document(path)
     try:
         _Reader(document, data).read()
@@ -156,6 +160,7 @@ def parse(data: bytes, path: Path) -> Document:
 
 
 def read(path: Path) -> Document:
+    """Read a YAML file."""
     return parse(read_limited(path, MAX_BYTES), path)
 
 
@@ -172,4 +177,5 @@ class _Dumper(yaml.SafeDumper):
 
 
 def dump(value: object) -> str:
+    """A value as YAML that `parse` reads back the same."""
     return yaml.dump(msgspec.to_builtins(value), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 16)

@@ -12,6 +12,8 @@ from rocmforge.measure import compare, quality, stats, tables
 from rocmforge.measure.results import Result, Row, Test
 from rocmforge.recipe.check_settings import Checks
 
+pytestmark = pytest.mark.quick
+
 
 def table(prefill, wait, decode, model="Qwen3.8-27B-Q8_0"):
     return (

@@ -3,9 +3,12 @@
 import json
 import shutil
 
+import pytest
 from helpers import CHECKOUT
 
 from rocmforge.recipe import load
+
+pytestmark = pytest.mark.quick
 
 SAMPLES = CHECKOUT / "tests/formats/1"
 MANIFEST = json.loads((SAMPLES / "manifest.json").read_text())

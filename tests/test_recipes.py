@@ -12,6 +12,8 @@ from rocmforge.errors import InputError
 from rocmforge.recipe import adjust, from_cmake, gfx, load
 from rocmforge.recipe.edit import RecipeEditor
 
+pytestmark = pytest.mark.quick
+
 SOURCE = "source: {repo: https://example.org/llama.cpp, commit: 12e4567}\n"
 
 

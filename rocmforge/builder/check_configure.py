@@ -12,9 +12,6 @@ from rocmforge.progress import Reporter
 from rocmforge.recipe import values
 
 _BACKEND_OPTIONS = {"hip": "GGML_HIP", "vulkan": "GGML_VULKAN"}
-_ROCM_PACKAGES = re.compile(
-    r"(hip|hip-lang|hipblas|hipblas-common|rocblas|rccl|amd_comgr|hsa-runtime64|AMDDeviceLibs)_DIR"
-)
 # How upstream says that it goes on without something that was asked for.
 _DROPPED = {"openmp": "OpenMP not found", "openssl": "OpenSSL not found"}
 
@@ -69,8 +66,9 @@ def check(
             )
     rocm = resolved.toolchain.rocm
     for name, (_, folder) in unread_options.cache_entries(work).items():
-        if rocm and _ROCM_PACKAGES.fullmatch(name) and folder.startswith("/") and not Path(folder).is_relative_to(rocm):
-            package = name.removesuffix("_DIR")
+        package = name.removesuffix("_DIR")
+        is_rocms = package != name and package in load_table("rocm")["packages"]
+        if rocm and is_rocms and folder.startswith("/") and not Path(folder).is_relative_to(rocm):
             raise WorkError(
                 f"CMake took {package} from {folder}, which is another ROCm", f"install {package} in {rocm}"
             )

@@ -90,6 +90,7 @@ def link_runtime(box: Sandbox, stage: Path) -> None:
 
 
 def describe(work: Path, stage: Path) -> tuple[Output, ...]:
+    """The outputs of a build, with the hashes of their sections and GPU code."""
     commands = work / "compile_commands.json"
     units = msgspec.json.decode(commands.read_bytes(), type=list[_Unit]) if commands.exists() else []
     folder = _cmake_folder(work)
@@ -146,6 +147,7 @@ def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
 
 
 def check(home: Home, box: Sandbox, plan: Plan, stage: Path, outputs: tuple[Output, ...]) -> None:
+    """Fail unless the binaries hold all that the Plan asks for, and start."""
     for binary in plan.binaries:
         if not (stage / "bin" / binary.removesuffix("-app")).is_file():
             raise TreeError(f"the target {binary} made no program of that name", "list programs in `binaries:`")

@@ -62,10 +62,12 @@ def options(
 
 
 def is_on(given: Mapping[str, str], name: str) -> bool:
+    """Whether an option is set to a true value."""
     return bool(values.as_switch(given.get(name, "")))
 
 
 def libraries(given: Mapping[str, str]) -> dict[str, bool]:
+    """Which optional libraries these options turn on."""
     return {library: is_on(given, option) for library, option in _LIBRARY_OPTIONS.items()}
 
 
@@ -83,6 +85,7 @@ def sandbox(toolchain: Toolchain, work: Path, *, cmake: Path | None = None, isol
 
 
 def fill(text: str, box: Sandbox) -> str:
+    """A Plan's option with its placeholders replaced by the folders of one build."""
     places = {"build": box.folder, **flags.placeholders(box.toolchain)}
     for place in places.values():
         if place and (odd := re.search(r"""[\\"'`$;:=#|\n]""", place)):
@@ -94,12 +97,15 @@ def fill(text: str, box: Sandbox) -> str:
 
 @dataclass(frozen=True)
 class Call:
+    """The commands that configure and compile, and their environment."""
+
     configure: list[str]
     ninja: list[str]
     env: dict[str, str]
 
 
 def call(given: Mapping[str, str], box: Sandbox) -> Call:
+    """The commands that build with these options in a sandbox."""
     ninja = box.tool("ninja")  # on the PATH too, for Vulkan's shader generator
     env = box.env | flags.environment(box.toolchain) | {"PATH": f"{box.toolchain.path}:{Path(ninja).parent}"}
     configure = [f"{box.tool('cmake')}/bin/cmake", "-S", f"{box.folder}/{SOURCE}", "-B", box.folder, "-G", "Ninja"]

@@ -132,7 +132,8 @@ def run(home: Home, resolved: Resolved, work: Path, options: BuildOptions) -> Pa
     }
     made = manifest.Manifest(manifest.FORMAT, plan.id, resolved.recipe.name, plan, outputs, observed)
     (stage / manifest.LOCATION).write_bytes(files.pretty_json(made))
-    add_local_files(home, resolved, stage)
+    Local(msgspec.to_builtins(resolved.toolchain), resolved.recipe.env).write(stage)
+    write_script(home, resolved, stage)
     shutil.move(log_path, stage / "build.log")
     return stage
 
@@ -146,15 +147,8 @@ def in_scratch(home: Home, resolved: Resolved, options: BuildOptions) -> Iterato
         yield run(home, resolved, work, options)
 
 
-def add_local_files(home: Home, resolved: Resolved, stage: Path) -> None:
-    """Write the files of a build that only serve this machine."""
-    Local(msgspec.to_builtins(resolved.toolchain), resolved.recipe.env).write(stage)
-    (stage / "build.sh").write_text(script(home, resolved))
-    (stage / "build.sh").chmod(0o755)
-
-
-def script(home: Home, resolved: Resolved) -> str:
-    """The build as a shell script, with the plain compiler, for a folder that the reader names."""
+def write_script(home: Home, resolved: Resolved, stage: Path) -> None:
+    """Write build.sh: the build with the plain compiler, for a folder that the reader names."""
     marker = "/@WORK@"
     plan = resolved.plan
     box = cmake.sandbox(resolved.toolchain, Path(marker), cmake=cmake_release.provide(home, plan.cmake_version))
@@ -164,7 +158,7 @@ def script(home: Home, resolved: Resolved) -> str:
         return ['"$work"'.join(part and shlex.quote(part) for part in word.split(marker)) or "''" for word in argv]
 
     store = GitStore(home)
-    return templates.render(
+    script = templates.render(
         "build.sh",
         plan=plan,
         git=store.path,
@@ -175,3 +169,5 @@ def script(home: Home, resolved: Resolved) -> str:
         configure=words(call.configure),
         ninja=words(call.ninja),
     )
+    (stage / "build.sh").write_text(script)
+    (stage / "build.sh").chmod(0o755)

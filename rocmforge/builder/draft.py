@@ -62,6 +62,7 @@ class Draft:
 
 
 def enabled_features(options: dict[str, str]) -> tuple[str, ...]:
+    """The CPU switches that these options turn on."""
     return tuple(name for name in load_table("cpu")["features"] if cmake.is_on(options, f"GGML_{name}"))
 
 

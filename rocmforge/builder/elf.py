@@ -25,12 +25,15 @@ _COMPRESSED_HEADERS = {2: "<4sHHIIQ", 3: "<4sHHQQQ"}  # magic, version, method, 
 
 @dataclass(frozen=True)
 class GpuCode:
+    """One code object of an offload bundle."""
+
     gfx: str
     cuid: str
     sha256: str
 
 
 def is_elf(path: Path) -> bool:
+    """Whether a path is an ELF file, and not a link to one."""
     if path.is_symlink():
         return False
     with path.open("rb") as file:

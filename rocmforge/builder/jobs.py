@@ -9,6 +9,7 @@ BYTES_PER_JOB = {"cpu": 1 << 30, "hip": 5 << 28, "vulkan": 3 << 30}
 
 
 def available_memory() -> int:
+    """The bytes that are free, within the limits of our control groups."""
     available = re.search(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())
     limits = [int(available[1]) << 10] if available else []
     for group in re.findall(r"(?m)^0::/(.*)$", Path("/proc/self/cgroup").read_text()):
@@ -20,5 +21,6 @@ def available_memory() -> int:
 
 
 def fitting(backends: tuple[str, ...], memory: int | None = None) -> int:
+    """How many compilers for these backends fit the cores and the memory."""
     per_job = max(BYTES_PER_JOB[backend] for backend in backends)
     return max(1, min(len(os.sched_getaffinity(0)), (memory or available_memory()) // per_job))

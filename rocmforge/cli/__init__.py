@@ -26,6 +26,7 @@ overview.describe_in_full(cli)
 
 
 def main() -> NoReturn:
+    """Run the command line, and turn each error into a message and an exit status."""
     for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that scratch folders go
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))

@@ -11,6 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -60,6 +62,7 @@ def pairs(given: tuple[str, ...], flag: str) -> dict[str, str]:
 
 
 def command_line(words: tuple[str, ...]) -> tuple[str, ...]:
+    """The program and its arguments that follow `--`."""
     words = words[1:] if words[:1] == ("--",) else words
     if not words:
         raise click.UsageError("name a program to run, after --")

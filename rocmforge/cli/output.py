@@ -28,17 +28,20 @@ def _printable(text: str) -> str:
 
 
 def say(label: str, message: str, colour: str) -> None:
+    """Print a labelled line to stderr."""
     indented = _printable(message).replace("\n", "\n    ")
     click.echo(f"{click.style(label, fg=colour, bold=True)} {indented}", err=True)
 
 
 def emit(value: object) -> None:
+    """Print the one JSON document."""
     from rocmforge.files import pretty_json
 
     click.echo(pretty_json(value), nl=False)
 
 
 def result(as_json: bool, value: object, text: object) -> None:
+    """Print a command's result: `value` with --json, and else `text`."""
     if as_json:
         emit(value)
     else:
@@ -46,6 +49,7 @@ def result(as_json: bool, value: object, text: object) -> None:
 
 
 def show_error(error: RocmforgeError) -> None:
+    """Print an error with its place and its fix."""
     say("error:", error.message, "red")
     if error.where:
         say("  -->", error.where, "blue")
@@ -61,6 +65,7 @@ def end(error: RocmforgeError) -> NoReturn:
 
 
 def fail(error: RocmforgeError) -> NoReturn:
+    """Show an error, and exit with its status."""
     show_error(error)
     end(error)
 
@@ -76,6 +81,7 @@ def table(as_json: bool, items: object, headers: Sequence[str], rows: Iterable[S
 
 
 def duration(seconds: float) -> str:
+    """A time as people read it."""
     return f"{seconds:.1f}s" if seconds < 60 else f"{int(seconds // 60)}m{int(seconds % 60):02}s"
 
 

@@ -16,6 +16,7 @@ class _Warnings(Reporter):
 
 
 def main(folder: str, *argv: str) -> int:
+    """Start a binary of the build that a folder of shims stands for."""
     report = _Warnings()
     try:
         target = shims.target(Path(folder))

@@ -14,8 +14,7 @@ from pathlib import Path
 from rocmforge.builder import cpu
 from rocmforge.home import Home
 from rocmforge.recipe import gfx
-from rocmforge.runtime import compat
-from rocmforge.share import pack
+from rocmforge.runtime import compat, tuning
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import catalog, gpus
 from rocmforge.toolchain.base import Toolchain
@@ -59,10 +58,10 @@ class Machine:
 
     def facts(self) -> dict[str, str]:
         """What a bug report needs. Each is picked by name, and none is a path or a name that the user chose."""
-        tuning = pack.shareable(dict(self.env)) | {
+        variables = tuning.shareable(self.env) | {
             name: self.env[name] for name in gpus.DEVICE_CHOICES if name in self.env
         }
-        shown = [f"{name}={value if 'GPU-' not in value else 'a UUID'}" for name, value in sorted(tuning.items())]
+        shown = [f"{name}={value if 'GPU-' not in value else 'a UUID'}" for name, value in sorted(variables.items())]
         shown += [
             f"{name} is set"
             for name in ("ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")

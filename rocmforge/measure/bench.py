@@ -1,6 +1,5 @@
 """Measures builds in turns, so that drift hits all alike."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -13,6 +12,7 @@ from rocmforge.home import Home
 from rocmforge.measure import benchy, devices, results, runner, stats, tables
 from rocmforge.measure.results import Result, Row, Test
 from rocmforge.recipe.check_settings import Checks
+from rocmforge.runtime import tuning
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import gpus
 from rocmforge.wording import abbrev
@@ -32,7 +32,6 @@ _FLAGS = {
     "threads": ("LLAMA_ARG_THREADS", "-t"),
     "devices": ("LLAMA_ARG_DEVICE", "-dev"),
 }
-_TUNING = re.compile(r"(GGML|HIP|HSA|ROCBLAS|[NR]CCL|RADV)_(?!\w*(PATH|DIR|FILE|KEY|TOKEN))")
 
 
 class BusyError(WorkError):
@@ -55,6 +54,7 @@ PLAIN = Method()
 
 
 def settings(build: Build) -> dict[str, str]:
+    """What a build's environment says of the settings that both tools take as flags."""
     env = build.variables
     given = {name: env[variable] for name, (variable, _) in _FLAGS.items() if variable in env}
     if given.get("ngl") in ("all", "auto"):
@@ -93,13 +93,13 @@ def _llama_bench(home: Home, build: Build, checks: Checks, chosen: dict[str, str
 
 
 def _facts(build: Build, seen: devices.Seen, method: Method) -> dict[str, str]:
-    env = build.variables
+    env = tuning.of_drivers(build.variables)
     return {
         "tool": method.tool,
         "cpu": cpu.name(),
         "gpu": ", ".join(device.description for device in seen.devices) or "none",
         "driver": seen.driver or "none",
-        "env": " ".join(f"{name}={value}" for name, value in sorted(env.items()) if _TUNING.match(name)) or "none",
+        "env": " ".join(f"{name}={value}" for name, value in sorted(env.items())) or "none",
     }
 
 

@@ -69,6 +69,7 @@ def serving(home: Home, build: Build, options: Sequence[str], timeout: int, log:
 def run(
     home: Home, build: Build, checks: Checks, flags: Sequence[str], tokenizer: str | None, book_url: str | None
 ) -> list[Row]:
+    """Measure a build's server once with llama-benchy."""
     program = _program()
     # Half as much again, as another tokenizer than the model's miscounts the prompt.
     context = (max(checks.depth) + max(checks.pp)) * 3 // 2 + max(checks.tg) + 256

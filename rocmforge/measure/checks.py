@@ -23,12 +23,16 @@ Status = Literal["passed", "failed", "skipped", "postponed"]
 
 
 class Check(msgspec.Struct, frozen=True):
+    """How one check ended."""
+
     name: str
     status: Status
     detail: str
 
 
 class Report(msgspec.Struct, frozen=True):
+    """How a build's checks ended, and what they measured."""
+
     id: str
     checks: list[Check]
     measured: list[results.Result] = []

@@ -42,6 +42,8 @@ class Line(msgspec.Struct):
 
 
 class Comparison(msgspec.Struct):
+    """Results side by side, with their ratios to the first."""
+
     columns: list[str]
     rows: list[Line]  # prefill and decode
     requests: list[Line]  # the time of a whole request
@@ -134,7 +136,7 @@ def _line(key: Key, unit: str, figures: list[Figure | None], columns: list[_Colu
     def verdict(ratio: stats.Ratio) -> str:
         return (FASTER if (ratio.value > 1) == (unit == "t/s") else SLOWER) if ratio.clear else UNCLEAR
 
-    suffix = f" {settings}" * bool(settings)
+    suffix = f" {settings}" if settings else ""
     return Line(
         test.name + suffix,
         unit,
@@ -175,6 +177,7 @@ def _notes(columns: list[_Column]) -> list[str]:
 
 
 def compare(given: Sequence[Result]) -> Comparison:
+    """Line results up by test, and judge each against the first."""
     columns = _columns(given)
     keys = list(dict.fromkeys(key for column in columns for key in column.rows))
     decodes = defaultdict(list)

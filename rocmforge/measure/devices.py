@@ -20,6 +20,8 @@ _SOFTWARE = re.compile(r"(?i)llvmpipe|lavapipe|swiftshader")
 
 @dataclass(frozen=True)
 class Device:
+    """A GPU, as a binary lists it."""
+
     name: str  # as in ROCm0
     description: str
 
@@ -30,21 +32,26 @@ class Device:
 
 @dataclass(frozen=True)
 class Seen:
+    """What a build says of the GPUs that it can use."""
+
     devices: list[Device]
     driver: str
     output: str
 
 
 def wants_gpu(build: Build) -> bool:
+    """Whether a build has a GPU backend."""
     return build.manifest.plan.backends != ("cpu",)
 
 
 def has_gpu_for(build: Build) -> bool:
+    """Whether this machine has a GPU that a build is for."""
     plan = build.manifest.plan
     return gpus.serves(gpus.present(build.variables), plan.backends, plan.gfx)
 
 
 def lister(build: Build) -> str | None:
+    """A binary of the build that can list devices."""
     return next((name for name in sorted(COMMON_BINARIES) if name in launch.programs(build)), None)
 
 
@@ -58,6 +65,7 @@ def _driver(build: Build, output: str) -> str:
 
 
 def seen(home: Home, build: Build) -> Seen:
+    """Ask a build which GPUs it sees."""
     if not wants_gpu(build):
         return Seen([], "", "")
     if not (binary := lister(build)):

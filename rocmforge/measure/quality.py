@@ -19,6 +19,8 @@ _FIGURES = (r"Mean PPL\(Q\) ", r"Mean +KLD", r"Same top p")
 
 @dataclass(frozen=True)
 class Quality:
+    """How far a build's output is from a baseline's."""
+
     base_perplexity: float
     perplexity: float
     kld: float = 0
@@ -35,8 +37,11 @@ class Quality:
     def faults(self, checks: Checks) -> list[str]:
         """Each is written so that a NaN fails it."""
         limits = (
-            (self.rise <= checks.max_perplexity_rise, f"perplexity may rise by {checks.max_perplexity_rise:g}%"),
-            (self.kld <= checks.max_kld, f"KL divergence may be {checks.max_kld:g}"),
+            (
+                self.rise <= checks.max_perplexity_rise,
+                f"the limit for the rise of perplexity is {checks.max_perplexity_rise:g}%",
+            ),
+            (self.kld <= checks.max_kld, f"the limit for KL divergence is {checks.max_kld:g}"),
             (self.same_top >= checks.min_same_top, f"the top token must be the same in {checks.min_same_top:g}%"),
         )
         return [limit for kept, limit in limits if not kept]

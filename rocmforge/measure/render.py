@@ -29,6 +29,7 @@ def cells(comparison: Comparison) -> list[list[str]]:
 
 
 def markdown(comparison: Comparison) -> str:
+    """A comparison as a table for a forum post."""
     header, *rows = cells(comparison)
     return templates.render("compare.md", header=header, rows=rows, notes=comparison.notes)
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from rocmforge import files, manifest
+from rocmforge import files, jsonfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 
@@ -26,6 +26,8 @@ class Figure(msgspec.Struct, frozen=True):
 
 
 class Test(msgspec.Struct, frozen=True, order=True):
+    """What one row of a benchmark measures."""
+
     __test__ = False
 
     kind: Literal["pp", "tg", "pp+tg", "ctx_pp", "ctx_tg"]
@@ -35,7 +37,8 @@ class Test(msgspec.Struct, frozen=True, order=True):
 
     @property
     def place(self) -> str:
-        return f" @ d{self.depth}" * bool(self.depth) + f" (c{self.concurrency})" * (self.concurrency > 1)
+        depth = f" @ d{self.depth}" if self.depth else ""
+        return f"{depth} (c{self.concurrency})" if self.concurrency > 1 else depth
 
     @property
     def stem(self) -> str:
@@ -47,6 +50,8 @@ class Test(msgspec.Struct, frozen=True, order=True):
 
 
 class Row(msgspec.Struct, frozen=True):
+    """The speed of one test."""
+
     test: Test
     speed: Figure  # tokens a second
     facts: dict[str, str] = {}  # the model, the hardware and the settings
@@ -54,6 +59,8 @@ class Row(msgspec.Struct, frozen=True):
 
 
 class Result(msgspec.Struct, frozen=True):
+    """All of one build's rows from one run."""
+
     label: str
     rows: list[Row]
     facts: dict[str, str] = {}  # of all rows
@@ -64,6 +71,7 @@ class Result(msgspec.Struct, frozen=True):
 
 
 def new_run() -> str:
+    """An id for a run. Later ones sort later."""
     now = time.time()
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 4096):03x}{os.urandom(3).hex()[:5]}"
 
@@ -73,16 +81,19 @@ def _folder(home: Home) -> Path:
 
 
 def save(home: Home, result: Result) -> Path:
+    """Store a result in the home."""
     path = _folder(home) / f"{result.build}/{result.run}-{result.position}.json"
     files.write_atomic(path, files.pretty_json(result))
     return path
 
 
 def read(path: Path) -> Result:
-    return manifest.decode(path, Result, FORMAT, "benchmark result")
+    """A stored result."""
+    return jsonfile.read(path, Result, FORMAT, "benchmark result")
 
 
 def of_run(home: Home, run: str) -> list[Result]:
+    """The results of one run, in the order of its builds."""
     if not (paths := list(_folder(home).glob(f"*/{run}-*.json"))):
         raise InputError(f"there is no benchmark run {run}", "name a build, for its newest")
     return sorted(map(read, paths), key=lambda result: result.position)

@@ -28,18 +28,19 @@ def alone(home: Home) -> AbstractContextManager[int]:
 
 
 def failure(what: str, status: int, output: bytes) -> BinaryError:
+    """The error for a binary that ended badly, with the cause that its output shows."""
     killer = _SIGNALS.get(-status) or _SIGNALS.get(status - 128)  # bubblewrap gives a signal as a shell does
     ending = f"crashed with {killer}" if killer else f"exited with {status}"
     finding = next(iter(failures.read(io.BytesIO(output))), None)
     said = finding.text if finding else process.text(output).strip().rpartition("\n")[2][:300]
-    return BinaryError(
-        f"{what} {ending}" + f": {said}" * bool(said), finding.advice if finding else failures.advice(ending.encode())
-    )
+    advice = finding.advice if finding else failures.advice(ending.encode())
+    return BinaryError(f"{what} {ending}: {said}" if said else f"{what} {ending}", advice)
 
 
 def run(
     home: Home, build: Build, argv: Sequence[str], timeout: int, *, check: bool = True, model: str | None = None
 ) -> process.Result:
+    """Run one of a build's binaries, with a model if one is given."""
     what = f"{argv[0]} of {abbrev(build.manifest.id)}"
     with home.lease(build.path.name), ExitStack() as stack:
         if model and "," in model:  # llama-bench would take it for a list, so it gets a link to each of its files
@@ -60,4 +61,5 @@ def run(
 
 
 def said(result: process.Result) -> str:
+    """All that a binary printed."""
     return process.text(result.stdout + b"\n" + result.stderr)

@@ -16,6 +16,8 @@ _MAX_FREEDOM = 200
 
 @dataclass(frozen=True)
 class Ratio:
+    """One figure over another, with its confidence interval."""
+
     value: float
     interval: tuple[float, float] | None  # None if a side was measured once
 
@@ -29,6 +31,7 @@ class Ratio:
 
 
 def figure(samples: Sequence[float]) -> Figure:
+    """The mean and the spread of some samples."""
     spread = statistics.stdev(samples) if len(samples) > 1 else 0
     return Figure(statistics.fmean(samples), spread, len(samples), tuple(samples))
 
@@ -45,6 +48,7 @@ def _within(angle: float, freedom: int) -> float:
 
 @cache
 def critical(risk: float, freedom: int) -> float:
+    """The critical value of Student's t."""
     steps = 1 << 40
     step = bisect_left(range(steps), 1 - risk, key=lambda step: _within(step / steps * math.pi / 2, freedom))
     return math.sqrt(freedom) * math.tan(step / steps * math.pi / 2)

@@ -150,6 +150,7 @@ def _documents(text: str) -> Iterator[Any]:
 
 
 def parse(data: bytes, label: str, where: str) -> Result:
+    """The output of llama-bench or llama-benchy in any of its forms, as a result."""
     text = files.plain(files.text(data))
     if re.match(r"(?i)\s*<(!doctype|html)", text):
         raise InputError("this is a web page, not a result", "copy the table out of it into a text file", where)

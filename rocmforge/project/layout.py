@@ -10,6 +10,8 @@ from rocmforge.source.gitstore import GitStore
 
 
 class Layout(msgspec.Struct, frozen=True):
+    """What a build needs to know of a tree before it is written out."""
+
     rpc_server: str
     page_app: str | None = None  # the npm project, whose dist/ CMake embeds
     page_scope: str | None = None  # all that the project reads
@@ -17,6 +19,7 @@ class Layout(msgspec.Struct, frozen=True):
 
 
 def read(store: GitStore, tree: str) -> Layout:
+    """Read the layout of a tree in the git store."""
     git = store.git
     paths = set(git.names("ls-tree", "-r", "--name-only", tree))
     rpc = "tools/rpc/CMakeLists.txt" in paths and re.search(
@@ -36,6 +39,8 @@ def read(store: GitStore, tree: str) -> Layout:
 
 
 def of_patched(store: GitStore, patched: trees.Patched) -> Layout:
+    """The layout of a patched tree, which is read once."""
+
     def work() -> Layout:
         return read(store, trees.apply(store, patched.commit, patched.changes).tree)
 

@@ -29,6 +29,7 @@ process.cwd = () => (/svelte.(src.)?compiler/.test(new Error().stack.split("\\n"
 
 
 def folder(home: Home, digest: str) -> Path:
+    """Where the home keeps a page."""
     return home.pages / digest
 
 

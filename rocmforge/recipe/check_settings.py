@@ -20,6 +20,8 @@ MAX_TOKENS = 1 << 24
 
 
 class Checks(msgspec.Struct, frozen=True):
+    """Which checks to run, on what, and within which limits."""
+
     run: tuple[str, ...] = ()
     model: str | None = None
     baseline: str | None = None
@@ -39,9 +41,11 @@ class Checks(msgspec.Struct, frozen=True):
     timeout: int = 7200
 
     def only(self, *names: str) -> "Checks":
+        """The same settings, for these checks."""
         return msgspec.structs.replace(self, run=tuple(name for name in NAMES if name in names))
 
     def with_binaries(self, binaries: tuple[str, ...]) -> tuple[str, ...]:
+        """These binaries, and those that the checks need."""
         return tuple(dict.fromkeys([*binaries, *(BINARIES[name] for name in self.run if name in BINARIES)]))
 
 

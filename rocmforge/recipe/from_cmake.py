@@ -33,6 +33,8 @@ _PATH_FLAG = re.compile(r"(-I|-L|-isystem|-Wl,-rpath|--(rocm|hip|gcc)[\w-]*(path
 
 @dataclass
 class Imported:
+    """The recipe keys that a pasted command gives, and what it could not keep."""
+
     keys: dict[str, Any] = field(default_factory=dict)
     dropped: dict[str, str] = field(default_factory=dict)  # the reason for each setting left out
 
@@ -143,6 +145,7 @@ def _take(result: Imported, name: str, value: str) -> None:
 
 
 def parse(script: str) -> Imported:
+    """Read a pasted command or script."""
     variables, options, targets = _read(script)
     if not options:
         raise InputError("found no cmake command with -D options", "paste the line that configures the build", WHERE)
@@ -169,4 +172,4 @@ def text_of(given: str) -> str:
     """The command itself, the file that holds it, or `-` for standard input."""
     if given != "-" and "-D" in given and not os.path.isfile(given):
         return given
-    return files.read_limited(Path("/dev/stdin" if given == "-" else given), MAX_BYTES).decode(errors="replace")
+    return files.text(files.read_limited(Path("/dev/stdin" if given == "-" else given), MAX_BYTES))

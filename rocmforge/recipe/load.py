@@ -183,6 +183,7 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
 
 
 def from_document(home: Home, document: Document, chain: tuple[Path, ...] = ()) -> Recipe:
+    """The recipe in a parsed file. `chain` holds the files that extend it."""
     path = document.path
     keys = lookup.typed(document, RecipeKeys)
     base = Recipe(path.stem, path)

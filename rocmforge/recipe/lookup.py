@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rocmforge import yamlfile
-from rocmforge.errors import InputError, suggest
+from rocmforge.errors import InputError, check_format, suggest
 from rocmforge.home import SHIPPED, Home
 from rocmforge.recipe import schema, values
 
@@ -78,8 +78,8 @@ def current_file(home: Home, recorded: Path) -> Path:
 
 
 def typed(document: yamlfile.Document, kind: type[T]) -> T:
-    """A document as the keys of its kind. The format is checked first, so a newer file asks for an upgrade."""
+    """A document as the keys of its kind."""
     version = document.data.get("format") if isinstance(document.data, dict) else None
-    if isinstance(version, str) and version.isdecimal() and int(version) > schema.FORMAT:
-        raise InputError(f"this file has format {version}", "upgrade rocmforge", document.where("format"))
+    if isinstance(version, str) and version.isdecimal():
+        check_format(int(version), schema.FORMAT, document.where("format"))
     return document.convert(kind)

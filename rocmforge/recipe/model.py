@@ -22,12 +22,16 @@ class PatchEntry(msgspec.Struct, frozen=True):
 
 
 class TreeCheck(msgspec.Struct, frozen=True):
+    """The git tree that a recipe expects after some of its entries."""
+
     after: int  # entries
     tree: str
     where: str
 
 
 class Condition(msgspec.Struct, frozen=True):
+    """A `when` block."""
+
     gfx: tuple[str, ...]
     backends: tuple[str, ...]
     cmake: dict[str, str]
@@ -36,6 +40,8 @@ class Condition(msgspec.Struct, frozen=True):
 
 
 class Recipe(msgspec.Struct, frozen=True):
+    """All that a recipe and its parents say."""
+
     name: str
     path: Path
     description: str = ""

@@ -14,42 +14,50 @@ _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "fa
 
 
 def as_switch(value: str) -> bool | None:
+    """True or False for a word such as ON or no, and else None."""
     return _SWITCHES.get(value.lower())
 
 
 def switch(value: str, where: str) -> bool:
+    """A value that must be on or off."""
     return bool(as_switch(choice(value, _SWITCHES, "switch", where)))
 
 
 def number(value: str, low: float, high: float, where: str) -> float:
+    """A decimal number within limits."""
     if not re.fullmatch(r"(\d{1,12}(\.\d*)?|\.\d+)(e-?\d{1,2})?", value, re.A) or not low <= float(value) <= high:
         raise InputError(f"{value!r} is not a number from {low:g} to {high:.0f}", "write it like 2 or 0.5", where)
     return float(value)
 
 
 def whole(value: str, low: int, high: int, where: str) -> int:
+    """A whole number within limits."""
     if not re.fullmatch(r"0|[1-9]\d{0,11}", value, re.A) or not low <= int(value) <= high:
         raise InputError(f"{value!r} is not a whole number from {low} to {high}", "write digits alone", where)
     return int(value)
 
 
 def words(value: Words) -> tuple[str, ...]:
+    """The items of a list, or of a text with commas or spaces between them."""
     return tuple(re.findall(r"[^\s,;]+", value if isinstance(value, str) else " ".join(value)))
 
 
 def choice(value: str, choices: Collection[str], what: str, where: str) -> str:
+    """One of some words, in any case."""
     if value.lower() not in choices:
         raise InputError(f"{value!r} is not a valid {what}", suggest(value, choices), where)
     return value.lower()
 
 
 def name(value: str, what: str, where: str | None) -> str:
+    """A name that is safe as a file name."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]*", value):
         raise InputError(f"{value!r} is not a valid {what}", "use letters, digits, '.', '_' and '-'", where)
     return value
 
 
 def commit(value: str, where: str) -> str:
+    """A git hash, whole or abbreviated."""
     if not re.fullmatch(r"[0-9a-fA-F]{7,40}", value):
         fix = "a recipe pins hashes: `git ls-remote REPO NAME` gives one, and `build --at NAME` tries one out"
         raise InputError(f"{value!r} is not a git hash of 7 to 40 digits", fix, where)
@@ -57,18 +65,21 @@ def commit(value: str, where: str) -> str:
 
 
 def sha256(value: str, where: str) -> str:
+    """A whole sha256."""
     if not re.fullmatch(r"[0-9a-fA-F]{64}", value):
         raise InputError(f"{value!r} is not a sha256 of 64 digits", "`sha256sum FILE` gives it", where)
     return value.lower()
 
 
 def url(value: str, where: str) -> str:
+    """An http, https or file URL."""
     if not re.match(r"(https?|file)://", value):
         raise InputError(f"{value!r} is not a URL", "start it with https://", where)
     return value
 
 
 def path(value: str, folder: Path) -> Path:
+    """A path from a folder, which may start with ~ or have Windows' separators."""
     return folder / Path(value.replace("\\", "/")).expanduser()
 
 
@@ -107,6 +118,7 @@ def version_range(value: str, where: str | None) -> str:
 
 
 def variables(given: Mapping[str, str], where: str) -> dict[str, str]:
+    """Environment variables."""
     for key, value in given.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) or "\0" in value:
             raise InputError(f"{key!r} is not a valid variable", "write `NAME: value`", where)

@@ -27,6 +27,7 @@ class ShimTarget(msgspec.Struct, frozen=True):
     name: str | None = None  # the name whose build is started instead
 
     def build(self, home: Home) -> Build:
+        """The build to start now."""
         store = Store(home)
         if self.name and (named := store.named(self.name)):
             return named

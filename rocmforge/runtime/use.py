@@ -21,12 +21,15 @@ FOLLOWS = ".follows"
 
 @dataclass(frozen=True)
 class InUse:
+    """The build on the PATH, and its commands."""
+
     id: str
     path: Path  # what must be on the PATH
     commands: list[str]
 
 
 def locked(home: Home) -> AbstractContextManager[int]:
+    """Keep others from changing the build in use."""
     return home.lock("use", "changing the build in use")
 
 

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from rocmforge.builder import local
 from rocmforge.builder.resolve import BuildOptions, Resolved
 from rocmforge.errors import InputError, RocmforgeError, WorkError
 from rocmforge.home import Home
-from rocmforge.store.builds import Build, Local, Store
+from rocmforge.store.builds import Build, Store
 from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
@@ -28,25 +26,19 @@ def export_build(home: Home, build: Build) -> bytes:
 
 def import_build(home: Home, data: bytes, id: str, resolved: Resolved | None = None) -> Build:
     """Check every file, and put it in the store. Without `resolved`, it counts as installed from a bundle."""
-    from rocmforge.builder import check_outputs, compile
-    from rocmforge.share import bundle
+    from rocmforge.builder import compile
+    from rocmforge.share import bundle, install
     from rocmforge.toolchain import manage
-    from rocmforge.toolchain.sandbox import Sandbox
 
-    store = Store(home)
-    with store.scratch() as work:
+    with Store(home).scratch() as work:
         (work / "packed").write_bytes(data)
         with bundle.opened(home, work / "packed") as (folder, made, index):
             if made.id != id or index.extras:
                 raise WorkError(f"asked for build {abbrev(id)}, and got a bundle of {abbrev(made.id)}")
-            toolchain = resolved.toolchain if resolved else manage.for_plan(home, made.plan)
-            check_outputs.link_runtime(Sandbox(toolchain, folder.parent, writable=False), folder)
-            if resolved:
-                compile.add_local_files(home, resolved, folder)
-            else:
-                Local(msgspec.to_builtins(toolchain), installed=True).write(folder)
-            with store.build_lock(id):
-                return store.add(folder, id)
+            if resolved is None:
+                return install.add_unpacked(home, folder, manage.for_plan(home, made.plan), {})
+            compile.write_script(home, resolved, folder)
+            return install.add_unpacked(home, folder, resolved.toolchain, resolved.recipe.env, trusted=True)
 
 
 def _name(id: str) -> str:

@@ -14,7 +14,7 @@ from typing import IO, cast
 import msgspec
 import zstandard
 
-from rocmforge import files, manifest, tarball
+from rocmforge import files, jsonfile, manifest, tarball
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
@@ -95,6 +95,7 @@ class Writer:
 
 @contextmanager
 def writing(path: Path, top: str) -> Iterator[Writer]:
+    """Write a bundle whose members lie in the folder `top`. It appears when the block succeeds."""
     # The bytes follow from the job size, and not from the number of threads. Small jobs bound the memory.
     threads = min(4, os.cpu_count() or 1)
     settings = zstandard.ZstdCompressionParameters.from_level(LEVEL, threads=threads, job_size=1 << 21)
@@ -132,7 +133,7 @@ def opened(home: Home, path: Path) -> Iterator[tuple[Path, Manifest, Index]]:
             lambda name: re.sub(r"^rocmforge-\w+/", "", name),
             MAX_UNPACKED,
         )
-        index = manifest.decode(folder / INDEX, Index, FORMAT, "bundle index")
+        index = jsonfile.read(folder / INDEX, Index, FORMAT, "bundle index")
         made = manifest.read(folder / manifest.LOCATION)
         own = (folder / INDEX, folder / manifest.LOCATION)
         # The loader looks in runtime/ first, so a file there would be loaded in place of the output of that name.
@@ -157,6 +158,7 @@ def opened(home: Home, path: Path) -> Iterator[tuple[Path, Manifest, Index]]:
 
 
 def need_file(path: Path) -> Path:
+    """A path that the user gave, checked to be a file."""
     if not path.is_file():
         raise InputError(f"there is no file at {path}", "check the path")
     return path

@@ -31,6 +31,8 @@ def _between(kind: str, a: Mapping[str, object], b: Mapping[str, object]) -> Ite
 
 
 def toolchains(a: Identity, b: Identity) -> list[Difference]:
+    """The parts and packages in which two toolchains differ."""
+
     def parts(who: Identity) -> dict[str, object]:
         return {"ROCm": who.version, "compiler": who.compiler, **who.parts}
 
@@ -44,6 +46,8 @@ def toolchains(a: Identity, b: Identity) -> list[Difference]:
 
 
 def inputs(a: Plan, b: Plan) -> list[Difference]:
+    """What differs between two Plans."""
+
     def summary(plan: Plan) -> dict[str, object]:
         return {
             "commit": plan.source.commit, "build number": plan.source.number, "tree": plan.tree,
@@ -90,6 +94,7 @@ def outputs(a: Manifest, b: Manifest) -> list[Difference]:
 
 
 def builds(a: Manifest, b: Manifest) -> list[Difference]:
+    """What differs between two builds: their inputs, then their outputs."""
     return inputs(a.plan, b.plan) + outputs(a, b)
 
 
@@ -151,4 +156,5 @@ def verify(home: Home, build: Build, extras: Sequence[Output] | None = None) -> 
 
 
 def shortened(value: str | None) -> str:
+    """One side of a difference, with its hashes abbreviated."""
     return "none" if value is None else re.sub(r"\b([0-9a-f]{12})[0-9a-f]{4,}", r"\1", value)

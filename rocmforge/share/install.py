@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from rocmforge import download, files
 from rocmforge.builder import check_outputs
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
-from rocmforge.manifest import Manifest
-from rocmforge.runtime import compat
-from rocmforge.share import bundle, pack
+from rocmforge.manifest import Manifest, Output
+from rocmforge.runtime import compat, tuning
+from rocmforge.share import bundle
 from rocmforge.store.builds import Build, Local, Store
 from rocmforge.store.names import Reference
 from rocmforge.toolchain import catalog, gpus, sandbox
@@ -65,21 +65,39 @@ def _check_machine(home: Home, made: Manifest, index: bundle.Index, rooted: bool
         home.report.warn(f"no AMD GPU was found to check {', '.join(made.plan.gfx)} against")
 
 
+def add_unpacked(
+    home: Home,
+    folder: Path,
+    toolchain: Toolchain | None,
+    env: dict[str, str],
+    extras: Sequence[Output] = (),
+    *,
+    trusted: bool = False,
+) -> Build:
+    """Put an unpacked bundle in the store, to run on a toolchain or on its own `extras`.
+
+    `build` hands out a `trusted` one without compiling it again.
+    """
+    store, id = Store(home), Build(folder).id
+    files.remove_tree(folder / "sources")
+    if toolchain:
+        check_outputs.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
+    kept = tuple(extra for extra in extras if not extra.path.startswith("sources/"))
+    Local(msgspec.to_builtins(toolchain), env, installed=not trusted, extras=kept).write(folder)
+    with store.build_lock(id):
+        return store.add(folder, id)
+
+
 def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]], None]) -> Build:
-    """The recipe's name points to the build, unless that name has a build already."""
+    """Check a bundle, and put its build in the store. It gets its recipe's name if that name is free."""
     store = Store(home)
     with bundle.opened(home, path) as (folder, made, index):
         toolchain = None if index.runtime else _toolchain(home, made)
         _check_machine(home, made, index, (folder / "root").exists() or bool(toolchain and toolchain.self_contained))
-        env = pack.shareable(index.env)
+        env = tuning.shareable(index.env)
         confirm(made, env)
-        files.remove_tree(folder / "sources")
-        if toolchain:
-            check_outputs.link_runtime(sandbox.Sandbox(toolchain, folder.parent, writable=False), folder)
-        extras = tuple(extra for extra in index.extras if not extra.path.startswith("sources/"))
-        Local(msgspec.to_builtins(toolchain), env, installed=True, extras=extras).write(folder)
-        with home.lease(made.id), store.build_lock(made.id):
-            build = store.add(folder, made.id)
+        with home.lease(made.id):
+            build = add_unpacked(home, folder, toolchain, env, index.extras)
             if build.manifest.outputs != made.outputs:
                 raise WorkError(
                     f"the store has build {abbrev(made.id)} with other bytes, and keeps it", "see `rocmforge diff`"

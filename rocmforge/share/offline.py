@@ -22,6 +22,7 @@ def _commits(store: GitStore, root: str, repo: str) -> list[str]:
 
 
 def collect(home: Home, plan: Plan, scratch: Path) -> dict[str, Path | bytes]:
+    """The members that `pack --sources` adds."""
     store = GitStore(home)
     commit = store.obtain(plan.source.commit, plan.source.repo, plan.source.mirrors)
     patched = tree.apply(store, commit, from_manifest.changes_of(store, plan))

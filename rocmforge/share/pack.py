@@ -1,6 +1,5 @@
 """Packs a build."""
 
-import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,22 +7,14 @@ from rocmforge import files, manifest
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
 from rocmforge.plan import DEV_OPTION
-from rocmforge.runtime import compat
+from rocmforge.runtime import compat, tuning
 from rocmforge.share import bundle
 from rocmforge.share.bundle import Content
 from rocmforge.store.builds import Build
 
-# Variables that tune a run. Others, and any value with a path in it, may be private, and may not be safe to take.
-_TUNING = re.compile(
-    r"(LLAMA_ARG_(CACHE_TYPE_[KV]|LOAD_MODE|FLASH_ATTN|SPLIT_MODE)|(HIP|HSA|GGML|NCCL|RCCL|ROCBLAS)_(?!\w*(LIB|PATH|FILE|DIR|TOKEN|KEY|PLUGIN))\w+)=[\w.,-]*"
-)
-
-
-def shareable(env: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if _TUNING.fullmatch(f"{name}={value}")}
-
 
 def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources: bool = False) -> None:
+    """Write a build as a bundle, with its runtime and its sources if they are asked for."""
     folder, made = build.folder(), build.manifest
     if DEV_OPTION in made.plan.cmake:
         raise InputError("a --dev build may hold what its manifest does not say", "build it again without --dev")
@@ -31,7 +22,7 @@ def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources
     if runtime:
         from rocmforge.share.bundled_runtime import collect
 
-        extras = collect(build, shareable(build.env))
+        extras = collect(build, tuning.shareable(build.env))
     with TemporaryDirectory(dir=home.data) as scratch, bundle.writing(path, f"rocmforge-{made.id[:12]}") as writer:
         if sources:
             from rocmforge.share import offline
@@ -49,5 +40,6 @@ def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources
         ]
         glibc = None if any(name.startswith("root/") for name in extras) else compat.glibc([*programs, *libraries])
         writer.add(
-            bundle.INDEX, files.pretty_json(bundle.Index(bundle.FORMAT, glibc, runtime, shareable(build.env), listed))
+            bundle.INDEX,
+            files.pretty_json(bundle.Index(bundle.FORMAT, glibc, runtime, tuning.shareable(build.env), listed)),
         )

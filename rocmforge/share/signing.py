@@ -17,6 +17,7 @@ def _keygen(path: Path, *args: str | Path) -> process.Result:
 
 
 def sign(path: Path, key: Path, output: Path) -> None:
+    """Write a file's signature to `output`."""
     signed = _keygen(path, "sign", "-n", NAMESPACE, "-f", key.absolute())
     if signed.returncode:
         raise InputError(

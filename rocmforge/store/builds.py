@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from rocmforge import files, manifest
-from rocmforge.errors import InputError, WorkError, suggest
+from rocmforge.errors import InputError, WorkError, check_format, suggest
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
 from rocmforge.store.names import Reference
@@ -34,6 +34,7 @@ class Local(msgspec.Struct, frozen=True):
     extras: tuple[Output, ...] = ()  # the runtime that came with it
 
     def write(self, folder: Path) -> None:
+        """Put this record in a build's folder."""
         (folder / "local.json").write_bytes(msgspec.json.encode(self))
 
 
@@ -100,8 +101,7 @@ class Store:
         self.marker = home.data / "format"
         written = self.marker.read_bytes().strip() if self.marker.exists() else b""
         self.format = int(written) if written.isdigit() else 0
-        if self.format > FORMAT:
-            raise InputError(f"{home.data} was written by a newer rocmforge", "upgrade rocmforge")
+        check_format(self.format, FORMAT, str(home.data))
 
     def _mark_format(self) -> None:
         """Format 1 is read as it is. A rocmforge that knows only that one would drop most of a name's Request."""
@@ -109,9 +109,11 @@ class Store:
             files.write_atomic(self.marker, b"%d\n" % FORMAT)
 
     def ids(self) -> list[str]:
+        """The ids of all builds, in order."""
         return sorted(path.name for path in self.builds.glob("[0-9a-f]*"))
 
     def get(self, id: str) -> Build | None:
+        """The build with this whole id, if it is here."""
         return Build(self.builds / id) if (self.builds / id).is_dir() else None
 
     def is_readable(self, build: Build) -> bool:
@@ -132,6 +134,7 @@ class Store:
         return sorted(path.stem for path in self.refs.glob("*.json"))
 
     def references(self) -> dict[str, Reference]:
+        """What each readable name holds."""
         return {name: found for name in self.names() if (found := self.reference(name))}
 
     def reference(self, name: str) -> Reference | None:
@@ -146,6 +149,7 @@ class Store:
             return None
 
     def named(self, name: str) -> Build | None:
+        """A name's build, if it has one."""
         reference = self.reference(name)
         return Build(self.builds / reference.id, reference) if reference and self.get(reference.id) else None
 
@@ -207,6 +211,7 @@ class Store:
                 files.remove_tree(folder)
 
     def build_lock(self, id: str) -> AbstractContextManager[int]:
+        """Keep others from making or replacing a build."""
         return self.home.lock(f"build-{id}", "making this build")
 
     def _sync(self, staged: Path) -> None:
@@ -234,6 +239,7 @@ class Store:
         return aside
 
     def id_of(self, build: Build) -> str:
+        """The id of a build that must be in this store."""
         if build.path.parent != self.builds:
             raise InputError(f"{build.path} is not in the store", "see `rocmforge list`")
         return build.path.name

@@ -17,6 +17,8 @@ from rocmforge.workflows.executor import LocalExecutor
 
 
 class Gain(msgspec.Struct):
+    """One test's speed with a stack."""
+
     test: str
     value: float | None
     ratio: float | None  # over the step before

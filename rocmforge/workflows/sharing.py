@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocmforge import files, manifest
+from rocmforge import files, jsonfile, manifest
 from rocmforge.builder.resolve import BuildOptions
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
 from rocmforge.recipe import withdrawn
+from rocmforge.runtime import tuning
 from rocmforge.share import (
     bundle,
     diff as differences,
@@ -59,12 +60,12 @@ def _contents(home: Home, what: str | Path) -> Iterator[tuple[Build, Sequence[Ou
     """A build or an unpacked bundle, with the files that came beside its outputs and its variables."""
     if _is_bundle(what):
         with bundle.opened(home, Path(what)) as (folder, _, index):
-            yield inventory.find(home, Build(folder)), index.extras, packing.shareable(index.env)
+            yield inventory.find(home, Build(folder)), index.extras, tuning.shareable(index.env)
         return
     build = inventory.find(home, what)
     if (build.path / bundle.INDEX).exists() and not build.local.installed and not build.local.toolchain:  # by hand
-        index = manifest.decode(build.path / bundle.INDEX, bundle.Index, bundle.FORMAT, "bundle index")
-        yield build, index.extras, packing.shareable(index.env)
+        index = jsonfile.read(build.path / bundle.INDEX, bundle.Index, bundle.FORMAT, "bundle index")
+        yield build, index.extras, tuning.shareable(index.env)
     else:
         yield build, build.local.extras, build.local.env
 
