@@ -50,6 +50,8 @@ def test_the_current_folder_supplies_no_parent_or_stack_of_a_recipe_elsewhere(ho
     with pytest.raises(InputError, match="no patch stack is called theirs") as refusal:
         options(home, "mine")
     assert str(project / "patches/theirs.yaml") in refusal.value.fix
+    write(project / "recipes/upstream.yaml", "extends: upstream\n")
+    assert options(home, "vulkan", toolchain="debian", with_patches=["theirs"])  # here the user names it
 
 
 def test_the_current_folder_supplies_no_toolchain(home, project):

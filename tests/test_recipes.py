@@ -267,3 +267,9 @@ def test_editing_the_patch_list_in_any_layout(project):
         expected = [f"p{item}" if isinstance(item, int) else item["file"] for item in items]
         assert [item["file"] for item in data.get("patches", [])] == expected
         assert all(comment in text.text for comment in ("# top", "# mine", "# tail"))
+
+
+def test_a_pasted_command_may_be_saved_as_utf_16(cli, project):
+    write(project / "pasted.txt", "cmake -B build -DGGML_VULKAN=ON\r\n".encode("utf-16"))
+    cli("new", "pasted", "--from-cmake", "pasted.txt")
+    assert "backend: vulkan" in (project / "recipes/pasted.yaml").read_text()

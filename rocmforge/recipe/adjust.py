@@ -76,7 +76,8 @@ def with_patches(home: Home, recipe: Recipe, added: Sequence[str]) -> Recipe:
         where = f"--with {what}"
         keys = patch_keys(home, what)
         if keys.stack:
-            stacks.add_stack(home, entries, what, None if "/" in what or "." in what else recipe.path, where)
+            is_near = what in lookup.available(home, "patches", recipe.path)
+            stacks.add_stack(home, entries, what, recipe.path if is_near else None, where)
         else:
             entries.append(
                 PatchEntry(keys if keys.pr or keys.branch else stacks.checked(keys, Path.cwd(), where), where)
