@@ -35,6 +35,7 @@ def load_table(name: str) -> Any:
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The keys of config.yaml."""
 
+    cpu_toolchain: str = "portable"  # for the cpu and vulkan backends
     amd_mirror: str | None = None
     debian_mirror: str | None = None
     debian_keyring: str = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -124,6 +125,7 @@ class Home:
     backups = _Folder("backups")
     toolchains = _Folder("toolchains")
     sysroots = _Folder("sysroots")
+    tools = _Folder("tools")
     checks = _Folder("checks")
     results = _Folder("results")
     reports = _Folder("reports")

@@ -10,10 +10,12 @@ from packaging.specifiers import SpecifierSet
 from rocmforge import files
 from rocmforge.home import Home
 from rocmforge.source.gitstore import GitStore
-from rocmforge.toolchain import catalog, debian as debian_roots, family, layouts, manage, needs, sysroot
+from rocmforge.toolchain import catalog, debian as debian_roots, family, layouts, manage, needs, pinned
 
 # The real toolchains are downloaded once, and kept here between runs.
 SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cache_path("rocmforge-tests"))
+# Most tests build for the CPU, and download no compiler for that.
+os.environ["ROCMFORGE_CPU_TOOLCHAIN"] = "system"
 STAND_INS = Home.at(SHARED.data / "stand-ins")
 
 
@@ -40,7 +42,7 @@ def _stand_in(name, fill):
         if not folder.exists():
             with files.draft_folder(folder) as draft:
                 fill(draft)
-    return manage.install(SHARED, sysroot.paired(SHARED, layouts.at_path(name, folder)))
+    return manage.install(SHARED, pinned.equip(SHARED, layouts.at_path(name, folder), ["hip"], sysroot=True))
 
 
 @pytest.fixture(scope="session")

@@ -146,7 +146,7 @@ def test_removing_an_added_toolchain_leaves_its_files(cli, tmp_path):
 def test_all_that_is_missing_is_listed_before_any_download(cli, server, tmp_path):
     env = {"PATH": tmp_path, "ROCMFORGE_AMD_MIRROR": server.url}
     said = cli.error("build", "upstream", "--rocm", "7.14", env=env, status=1)
-    assert "- git" in said and "Node.js" in said
+    assert "- git" in said
     assert not server.requests
     said = cli.error("build", "rdna-boosts", "--rocm", fake_rocm(tmp_path / "bare"), "--set", "rccl=on", status=1)
     assert all(name in said for name in ("hipBLAS", "rocBLAS", "RCCL"))

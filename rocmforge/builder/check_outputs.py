@@ -68,16 +68,25 @@ def link_runtime(box: Sandbox, stage: Path) -> None:
     toolchain = box.toolchain
     (stage / "runtime").mkdir()
     inside = f"{box.folder}/{stage.relative_to(box.work)}"
-    linked = [
-        f"{inside}/bin/{path.name}" for path in sorted((stage / "bin").iterdir()) if path.is_file() and elf.is_elf(path)
-    ]
+    programs = [path for path in sorted((stage / "bin").iterdir()) if path.is_file() and elf.is_elf(path)]
+    linked = [f"{inside}/bin/{path.name}" for path in programs]
     folders = toolchain.library_folders()
-    found = libraries(box, linked, folders).items()
-    needed = {f"runtime/{name}": path for name, path in found if os.path.dirname(path) in folders}
-    for name, target in (toolchain.runtime_links() | needed).items():
-        (stage / name).symlink_to(target)
+    own = {name: path for name, path in libraries(box, linked, folders).items() if os.path.dirname(path) in folders}
+    # A library finds its own by paths from its folder, which a link in another folder would spoil. So only those
+    # that bin/ names are linked, and then any that are still not found.
+    named = {name for path in programs for name in elf.needed(path)}
+    links = toolchain.runtime_links() | {f"runtime/{name}": own[name] for name in named & own.keys()}
+    while True:
+        for name, target in links.items():
+            (stage / name).symlink_to(target)
+        found = libraries(box, linked)
+        lost = (name for name in own if found.get(name) == "not found")
+        if not (
+            links := {f"runtime/{name}": own[name] for name in lost if not (stage / "runtime" / name).is_symlink()}
+        ):
+            break
 
-    for name, path in libraries(box, linked).items():
+    for name, path in found.items():
         if path == "not found":
             raise WorkError(
                 f"the build needs {name}, which is neither in it nor in its toolchain", "install that library"

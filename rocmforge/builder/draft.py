@@ -1,6 +1,6 @@
 """The first stage of resolving. It is offline, and is what `--dry-run` prints."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from rocmforge.recipe import credentials, load, values
 from rocmforge.recipe.check_settings import COMMON_BINARIES
 from rocmforge.recipe.model import Recipe
 from rocmforge.store.names import Request
-from rocmforge.toolchain import catalog, gpus, needs
+from rocmforge.toolchain import catalog, gpus
 from rocmforge.toolchain.base import Toolchain
 
 
@@ -72,14 +72,7 @@ def _choose(home: Home, recipe: Recipe, request: Request) -> Draft:
     credentials.refuse(recipe)
     if (rccl := recipe.cmake.get("GGML_HIP_RCCL")) is not None:
         recipe = msgspec.structs.replace(recipe, rccl="on" if values.as_switch(rccl) else "off")
-    draft = Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))
-    if draft.toolchain.name == "system" and not (toolchain or recipe.toolchain):
-        wanted = needs.of_options(draft.options)
-        if needs.missing(home, draft.toolchain, wanted):  # a root that is here already may have it all
-            roots = (found for found in catalog.offered(home) if found.self_contained)
-            usable = (root for root in roots if not needs.missing(home, root, wanted))
-            return replace(draft, toolchain=next(usable, draft.toolchain))
-    return draft
+    return Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))
 
 
 def make(home: Home, recipe: Recipe, request: Request) -> Draft:

@@ -45,6 +45,14 @@ def cuid(object_path: str) -> str:
     return f"{int.from_bytes(hashlib.md5(object_path.encode(), usedforsecurity=False).digest()[:8], 'little'):x}"
 
 
+def needed(path: Path) -> list[str]:
+    """The libraries that a file itself names."""
+    with path.open("rb") as file:
+        dynamic = ELFFile(file).get_section_by_name(".dynamic")
+        tags = dynamic.iter_tags("DT_NEEDED") if isinstance(dynamic, DynamicSection) else ()
+        return [getattr(tag, "needed", "") for tag in tags]
+
+
 def set_runpath(path: Path, wanted: str) -> None:
     """Cut a RUNPATH down to `wanted`. Some compilers add their own folders, whatever CMake asks."""
     with path.open("r+b") as file:

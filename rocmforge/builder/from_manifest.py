@@ -20,7 +20,7 @@ from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store.names import Request
-from rocmforge.toolchain import catalog, flags, manage
+from rocmforge.toolchain import catalog, flags, manage, pinned
 from rocmforge.toolchain.base import Toolchain
 
 WHERE = "the manifest"
@@ -106,7 +106,8 @@ def _likeness(home: Home, plan: Plan) -> Toolchain:
     identity = plan.toolchain
     rocm = identity.version and ("/opt" if "${rocm}/=" in plan.cmake.get("CMAKE_C_FLAGS", "") else "/usr")
     like = Toolchain(identity.name, "installed", "", "", identity.version, rocm)
-    return catalog.equipped(home, like, plan.backends, "sysroot" in identity.parts)
+    like = pinned.portable(home, identity.parts) if "clang" in identity.parts else like
+    return pinned.equip(home, like, identity.parts.keys() & {"vulkan"}, "sysroot" in identity.parts, identity.parts)
 
 
 def _page(

@@ -68,17 +68,12 @@ def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Re
     """Fetch a draft's sources and toolchain, and make its Plan. `patched` stands in for the recipe's own patches."""
     recipe = draft.recipe
     store = GitStore(home)
-    # Only the tree can tell whether the page needs npm. If other things are missing, it is listed with them.
-    wanted = needs.of_options(draft.options)
-    with_npm = [*wanted, "node"] if draft.wants_page and recipe.ui == "source" else wanted
-    if needs.missing(home, draft.toolchain, wanted):
-        needs.require(home, draft.toolchain, with_npm)
+    needs.require(home, draft.toolchain, needs.of_options(draft.options))
 
     patched = patched or tree.prepare(store, recipe, present=False)
     number = store.build_number(patched.commit, recipe.repo) if recipe.build_number is None else recipe.build_number
     facts = layout.of_patched(store, patched)
     if draft.wants_page and facts.page_tree and not webui.known(home, facts.page_tree):
-        needs.require(home, draft.toolchain, with_npm)
         tree.apply(store, patched.commit, patched.changes)
 
     toolchain = manage.install(home, draft.toolchain)

@@ -1,5 +1,6 @@
 # What only the user can install, with the package that holds it for each package manager.
-# `option` is the CMake option that asks for it, and `header` a file by which it is found.
+# `option` is the CMake option that asks for it, `header` a file by which it is found, and `tool` the entry
+# of tools.yaml that brings it.
 git: {what: git, apt: git, dnf: git, pacman: git}
 bubblewrap: {what: bubblewrap, apt: bubblewrap, dnf: bubblewrap, pacman: bubblewrap}
 namespaces:
@@ -13,15 +14,14 @@ compiler: {what: "a C++ compiler with its standard library", apt: g++, dnf: gcc-
 openssl:
   {what: "OpenSSL's headers (or -D LLAMA_OPENSSL=OFF)", apt: libssl-dev, dnf: openssl-devel, pacman: openssl,
   option: LLAMA_OPENSSL, header: openssl/ssl.h}
-openmp: {what: "OpenMP (or -D GGML_OPENMP=OFF)", apt: libomp-dev, dnf: libomp-devel, pacman: openmp,
-  option: GGML_OPENMP}
-node: {what: "Node.js and npm, for the web page (or --set ui=none)", apt: nodejs npm, dnf: nodejs npm, pacman: nodejs npm}
+openmp: {what: "OpenMP (or -D GGML_OPENMP=OFF)", apt: libomp-dev, dnf: rocm-omp-devel libomp-devel, pacman: openmp,
+  option: GGML_OPENMP, tool: clang}
 glslc: {what: glslc, apt: glslc, dnf: glslc, pacman: shaderc,
-  option: GGML_VULKAN}
+  option: GGML_VULKAN, tool: vulkan}
 vulkan: {what: Vulkan's headers, apt: libvulkan-dev, dnf: vulkan-loader-devel, pacman: vulkan-headers vulkan-icd-loader,
-  option: GGML_VULKAN, header: vulkan/vulkan.hpp}
+  option: GGML_VULKAN, tool: vulkan, header: vulkan/vulkan.hpp}
 spirv: {what: the SPIR-V headers, apt: spirv-headers, dnf: spirv-headers-devel, pacman: spirv-headers,
-  option: GGML_VULKAN, header: spirv/unified1/spirv.hpp}
+  option: GGML_VULKAN, tool: vulkan, header: spirv/unified1/spirv.hpp}
 hip: {what: HIP's CMake package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd,
   option: GGML_HIP}
 hip-lang: {what: CMake's HIP language package, apt: libamdhip64-dev, dnf: rocm-hip-devel, pacman: hip-runtime-amd,

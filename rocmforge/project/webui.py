@@ -15,16 +15,23 @@ from rocmforge.recipe.schema import WebUIKeys
 from rocmforge.source import tree as trees
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Store
-from rocmforge.toolchain import bubblewrap, needs, sandbox
+from rocmforge.toolchain import bubblewrap, pinned, sandbox
 from rocmforge.toolchain.base import Toolchain
 
 # What npm needs of the user's environment to reach their registry.
 _NETWORK = re.compile(r"(?i)npm_config_\w+|(https?|no|all)_proxy")
 # SvelteKit names a page's version after the time, and Svelte names styles after their absolute path if
-# they are outside the current folder. This gives them a version and paths that follow from the sources.
+# they are outside the current folder. This gives them a version that follows from the sources, and the paths
+# that they have in a root, where every build is in /build.
 _STEADY = """Date.now = () => %d;
 const cwd = process.cwd;
 process.cwd = () => (/svelte.(src.)?compiler/.test(new Error().stack.split("\\n")[2]) ? __dirname : cwd());
+if (__dirname != "/build") require("module").registerHooks({load(url, context, next) {
+  const loaded = next(url, context);
+  if (!url.endsWith("/svelte/src/utils.js")) return loaded;
+  const move = ` str = str.replace(${JSON.stringify(__dirname)}, "/build");`;
+  return {...loaded, source: String(loaded.source).replace("function hash(str) {", (start) => start + move)};
+}});
 """
 
 
@@ -49,21 +56,16 @@ def keep(home: Home, made: Path) -> str:
 def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isolated: bool) -> Path:
     assert layout.page_app and layout.page_scope and layout.page_tree
     trees.export(store, layout.page_tree, work / layout.page_scope)
-    if not (npm := needs.npm(toolchain)):
-        raise WorkError("the web page needs Node.js and npm", "install them")
-    # The user's Node.js may be in their home folder, which an isolated build does not see.
-    node = {} if toolchain.self_contained else {"node": Path(npm).parents[1]}
-    box = sandbox.Sandbox(
-        toolchain, work, {name: path for name, path in node.items() if not Path.home().is_relative_to(path)}, isolated
-    )
+    node = {} if toolchain.npm else {"node": pinned.install_tool(store.home, pinned.folder(store.home, "node"))}
+    box = sandbox.Sandbox(toolchain, work, node, isolated)
+    npm = toolchain.npm or f"{box.tool('node')}/bin/npm"
     (work / "steady.cjs").write_text(_STEADY % int(layout.page_tree[:10], 16))
     if (settings := Path.home() / ".npmrc").is_file():
         shutil.copyfile(settings, work / ".npmrc")
     env = box.env | {"PATH": f"{os.path.dirname(npm)}:/usr/bin:/bin", "npm_config_update_notifier": "false"}
     online = env | {key: value for key, value in os.environ.items() if _NETWORK.fullmatch(key)}
-    online["NODE_EXTRA_CA_CERTS"] = (
-        bubblewrap.CERTIFICATES if toolchain.self_contained else os.environ.get("NODE_EXTRA_CA_CERTS", "")
-    )
+    own = None if toolchain.self_contained else os.environ.get("NODE_EXTRA_CA_CERTS")
+    online["NODE_EXTRA_CA_CERTS"] = own or bubblewrap.CERTIFICATES
     offline = env | {
         "npm_config_node_options": f'--max-old-space-size=6144 --require "{box.folder}/steady.cjs"',
         "LLAMA_BUILD_NUMBER": layout.page_tree[:9],
@@ -81,7 +83,7 @@ def _npm(store: GitStore, layout: Layout, toolchain: Toolchain, work: Path, isol
                 (work / ".npmrc").unlink(missing_ok=True)  # it may hold a token, and the project's scripts come next
     except subprocess.CalledProcessError as error:
         said = [line for line in process.text(log.read_bytes()).splitlines() if "error" in line.lower()][:6]
-        fix = "check the network and Node.js's version, or build without the page: --set ui=none"
+        fix = "check the network, or build without the page: --set ui=none"
         raise WorkError("\n".join(["npm could not build the web page", *said]), fix, str(log)) from error
     log.unlink()
     return files.contained(work / layout.page_app / "dist", work)

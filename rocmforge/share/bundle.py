@@ -57,9 +57,9 @@ def _mode(content: Content) -> int:
     )
 
 
-def sha256(content: Content) -> str:
+def sha256(content: Content | str) -> str:
     """The hash that a member with this content has in a bundle's index."""
-    return files.sha256(content) if isinstance(content, bytes) else files.file_sha256(content)
+    return files.file_sha256(content) if isinstance(content, Path) else files.sha256(os.fsencode(content))
 
 
 def runtime_files(extras: Iterable[Output]) -> list[Output]:

@@ -5,14 +5,18 @@ import re
 
 from rocmforge import files, templates
 from rocmforge.builder import check_outputs, elf
-from rocmforge.share.bundle import Content
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import kinds
-from rocmforge.toolchain.base import Toolchain
+from rocmforge.toolchain.base import Member, Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
 # Libraries that are opened at run time, which no ELF header names.
-_OPENED = {"hip": ("libamd_comgr.so.?",), "vulkan": ("libvulkan_radeon.so",)}
+_OPENED = {
+    "hip": ("libamd_comgr.so.?", "librocdxg.so", "libhsa-amd-aqlprofile64.so*", "libamd_smi.so*"),
+    "vulkan": ("libvulkan_radeon.so",),
+}
+# RCCL opens HSA's runtime with no version in the name. A second copy would not share the first one's state.
+_ALIASES = {"libhsa-runtime64.so.1": "libhsa-runtime64.so"}
 
 
 def _loaded(build: Build, toolchain: Toolchain) -> dict[str, str]:
@@ -28,13 +32,16 @@ def _loaded(build: Build, toolchain: Toolchain) -> dict[str, str]:
     }
 
 
-def collect(build: Build, env: dict[str, str]) -> dict[str, Content]:
+def collect(build: Build, env: dict[str, str]) -> dict[str, Member]:
     """The files that `pack --with-runtime` adds, by their place in the bundle."""
-    members: dict[str, Content]
+    members: dict[str, Member]
     if toolchain := kinds.from_record(build.local.toolchain):
         members = toolchain.bundled(build.manifest.plan, _loaded(build, toolchain))
+        for folder, name in map(os.path.split, list(members)):
+            if name in _ALIASES:
+                members[f"{folder}/{_ALIASES[name]}"] = name
     else:  # it brought its own
-        members = {extra.path: build.path / extra.path for extra in build.local.extras}
+        members = {extra.path: extra.link or build.path / extra.path for extra in build.local.extras}
     kernels = (os.path.dirname(name) for name in sorted(members) if re.search("/rocblas/.*library/[^/]+$", name))
     script = templates.render(
         "run.sh",

@@ -17,7 +17,7 @@ from rocmforge.runtime import compat, tuning
 from rocmforge.share import bundle
 from rocmforge.store.builds import Build, Local, Store
 from rocmforge.store.names import Reference
-from rocmforge.toolchain import catalog, gpus, sandbox
+from rocmforge.toolchain import gpus, manage, sandbox
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.wording import abbrev
 
@@ -40,19 +40,6 @@ def located(home: Home, what: str) -> Iterator[tuple[Path, bytes | None]]:
         download.fetched(home, url, pin or None, step=step) as (path, _),
     ):
         yield path, signature
-
-
-def _toolchain(home: Home, made: Manifest) -> Toolchain | None:
-    """Where a build without its runtime finds its libraries."""
-    who = made.plan.toolchain
-    if not who.version:
-        return None
-    if toolchain := catalog.to_run(home, who):
-        return toolchain
-    fix = "ask for a bundle made with --with-runtime, or get its toolchain with `rocmforge reproduce`"
-    raise WorkError(
-        f"this build needs the ROCm {who.version} that it was made with ({who.name}), which is not here", fix
-    )
 
 
 def _check_machine(home: Home, made: Manifest, index: bundle.Index, rooted: bool) -> None:
@@ -92,7 +79,7 @@ def install(home: Home, path: Path, confirm: Callable[[Manifest, dict[str, str]]
     """Check a bundle, and put its build in the store. It gets its recipe's name if that name is free."""
     store = Store(home)
     with bundle.opened(home, path) as (folder, made, index):
-        toolchain = None if index.runtime else _toolchain(home, made)
+        toolchain = None if index.runtime else manage.to_run(home, made.plan)
         _check_machine(home, made, index, (folder / "root").exists() or bool(toolchain and toolchain.self_contained))
         env = tuning.shareable(index.env)
         confirm(made, env)

@@ -18,7 +18,7 @@ def pack(home: Home, build: Build, path: Path, *, runtime: bool = False, sources
     folder, made = build.folder(), build.manifest
     if DEV_OPTION in made.plan.cmake:
         raise InputError("a --dev build may hold what its manifest does not say", "build it again without --dev")
-    extras: dict[str, Content] = {}
+    extras: dict[str, Content | str] = {}
     if runtime:
         from rocmforge.share.bundled_runtime import collect
 

@@ -18,6 +18,8 @@ TARGET = re.compile(r"gfx[0-9a-f]{3,4}(?![0-9A-Za-z])")
 ROCM_LIBRARY = re.compile(r"lib(amd|hip|roc|rccl|hsa)")
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu")
 
+Member = Path | bytes | str  # of a bundle: a file, its content, or the target of a link
+
 
 class Download:
     """How to get a toolchain that is not installed yet."""
@@ -45,13 +47,14 @@ class Toolchain(msgspec.Struct, frozen=True):
     image: str | None = None
     sysroot: str | None = None
     gcc: str | None = None  # the C++ library's folder in the sysroot
+    tools: tuple[str, ...] = ()  # the folders of the pinned tools that it uses, each NAME/HASH
     download: Download | None = None  # with one, the rest is a forecast
 
     self_contained: ClassVar[bool] = False  # whether it takes nothing from the host, not even glibc
 
     @property
     def present(self) -> bool:
-        return self.download is None
+        return self.download is None and all(map(os.path.isdir, self.tools))
 
     @property
     def label(self) -> str:
@@ -70,6 +73,21 @@ class Toolchain(msgspec.Struct, frozen=True):
     def private(self) -> bool:
         """Whether ROCm has a folder to itself, as opposed to sharing /usr."""
         return self.rocm not in (None, "/usr")
+
+    @property
+    def pinned(self) -> dict[str, Path]:
+        """The folders of its pinned tools, by the tool's name."""
+        return {path.parent.name: path for path in map(Path, self.tools)}
+
+    @property
+    def own_folders(self) -> list[Path]:
+        """The folders that hold nothing but its own files."""
+        return [Path(folder) for folder in (*([self.rocm] if self.private else []), *self.tools) if folder]
+
+    @property
+    def npm(self) -> str | None:
+        """Its own npm, if that is known to be new enough for the web page."""
+        return None
 
     @property
     def has_rccl(self) -> bool:
@@ -106,7 +124,8 @@ class Toolchain(msgspec.Struct, frozen=True):
 
     def identity(self, compiler: str, parts: dict[str, str]) -> Identity:
         """What a Plan records of it, given its compiler's version and the hashes of its files."""
-        parts = parts | ({"sysroot": Path(self.sysroot).name} if self.sysroot else {})
+        parts = parts | {name: folder.name for name, folder in self.pinned.items()}
+        parts |= {"sysroot": Path(self.sysroot).name} if self.sysroot else {}
         # The name of an installed one is a folder's, which may be the user's own.
         name = self.kind if self.kind in ("installed", "container") else self.name
         return Identity(name, self.kind, self.version, compiler, files.digest(parts), parts)
@@ -135,7 +154,7 @@ class Toolchain(msgspec.Struct, frozen=True):
         """What goes before the commands of a build, which runs in the first of `mounts`."""
         if not isolated:
             return []
-        shown = bubblewrap.on_host((self.rocm, self.sysroot, self.vulkan_sdk), network=network)
+        shown = bubblewrap.on_host((self.rocm, self.sysroot, self.vulkan_sdk, *self.tools), network=network)
         return shown + bubblewrap.confined(mounts, network=network)
 
     def command(self, prefix: list[str], argv: process.Argv, env: process.Env) -> tuple[process.Argv, process.Env]:
@@ -148,11 +167,13 @@ class Toolchain(msgspec.Struct, frozen=True):
 
     def library_folders(self) -> list[str]:
         """Its folders of shared libraries that the loader does not search by itself."""
-        if not self.private:
-            return [f"{self.vulkan_sdk}/lib"] if self.vulkan_sdk else []
-        folders = [Path(self.rocm or "", name) for name in ("lib", "lib64", "lib/rocm_sysdeps/lib")]
-        llvm = Path(self.cxx).parents[1] / "lib"
-        folders += [llvm, llvm / "x86_64-unknown-linux-gnu"]
+        folders = [Path(folder, "runtime") for folder in self.tools]
+        if self.private:
+            llvm = Path(self.cxx).parents[1] / "lib"
+            folders += [Path(self.rocm or "", name) for name in ("lib", "lib64", "lib/rocm_sysdeps/lib")]
+            folders += [llvm, llvm / "x86_64-unknown-linux-gnu"]
+        elif self.vulkan_sdk and not self.tools:
+            folders.append(Path(self.vulkan_sdk, "lib"))
         return [folder for folder in map(str, folders) if self.on_host(folder).is_dir()]
 
     def runtime_links(self) -> dict[str, str]:
@@ -175,21 +196,22 @@ class Toolchain(msgspec.Struct, frozen=True):
                 if targets & set(gfx) or (gfx and not targets):
                     yield path, name
 
-    def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Path | bytes]:
+    def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Member]:
         """The files that let a build run without it, by their place in a bundle. `loaded` are the build's libraries."""
-        members: dict[str, Path | bytes] = {}
+        members: dict[str, Member] = {}
         for name, path in loaded.items():
-            inside = self.private and Path(path).resolve().is_relative_to(Path(self.rocm or "").resolve())
+            inside = any(Path(path).resolve().is_relative_to(folder.resolve()) for folder in self.own_folders)
             if inside or ROCM_LIBRARY.match(name):
                 members[f"runtime/{name}"] = Path(path)
         for file, name in self._kernel_files(plan.gfx):
             unversioned = re.sub(r"/[0-9.]+/", "/", name, count=1)
             members[name if name.startswith(".kpack") else f"runtime/{unversioned}"] = file
-        return members | self._licences(".*" if self.private else ".*(roc|hip|hsa|rccl|comgr|common-).*")
+        return members | self._licences(".*" if self.own_folders else ".*(roc|hip|hsa|rccl|comgr|common-).*")
 
     def _licences(self, owners: str) -> dict[str, Path]:
         patterns = ("doc/*/copyright", "doc/*/LICEN[SC]E*", "doc/*/NOTICE*", "licenses/*/*", "common-licenses/*")
-        paths = (path for pattern in patterns for path in self.on_host(f"{self.rocm}/share").glob(pattern))
+        folders = [self.on_host(f"{folder}/share") for folder in (self.rocm, *self.tools) if folder]
+        paths = (path for folder in folders for pattern in patterns for path in folder.glob(pattern))
         return {
             f"licenses/runtime/{path.parent.name}/{path.name}": path
             for path in paths

@@ -3,10 +3,9 @@
 import glob
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -16,17 +15,8 @@ from rocmforge.home import Home
 from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names, lookup, values
 from rocmforge.recipe.model import Recipe
-from rocmforge.toolchain import amd, container, debian, family, gpus, kinds, layouts, sysroot
+from rocmforge.toolchain import amd, container, debian, family, gpus, kinds, layouts, pinned
 from rocmforge.toolchain.base import Toolchain
-
-
-def equipped(home: Home, toolchain: Toolchain, backends: Collection[str], with_sysroot: bool) -> Toolchain:
-    """Add the sysroot or the Vulkan SDK that a build takes. The sysroot has no Vulkan."""
-    if "vulkan" not in backends:
-        return sysroot.paired(home, toolchain) if with_sysroot else toolchain
-    sdk = os.environ.get("VULKAN_SDK")
-    usable = sdk and not toolchain.self_contained and Path(sdk, "bin/glslc").exists() and not toolchain.which("glslc")
-    return msgspec.structs.replace(toolchain, vulkan_sdk=sdk) if usable else toolchain
 
 
 def system() -> Toolchain:
@@ -139,6 +129,8 @@ def named(
     spec = family.load(home, name)
     if spec.debian:
         return _debian(home, name, spec.debian, fresh=fresh)
+    if spec.kind == pinned.PORTABLE:
+        return pinned.portable(home)
     return system() if spec.kind == "system" else _rocm(home, spec, wanted, gfx, where)
 
 
@@ -154,7 +146,9 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
         toolchain = named(home, "rocm", SpecifierSet(values.version_range(rocm, "--rocm")), gfx, "--rocm")
     else:
         where = "--toolchain" if name else recipe.locations.get("toolchain") or recipe.locations.get("rocm")
-        toolchain = named(home, name or recipe.toolchain or ("rocm" if hip else "system"), allowed, gfx, where)
+        toolchain = named(
+            home, name or recipe.toolchain or ("rocm" if hip else home.settings.cpu_toolchain), allowed, gfx, where
+        )
     if hip and not toolchain.version:
         raise InputError(
             f"{toolchain.label} has no ROCm, which the hip backend needs", "pass --rocm or --toolchain debian"
@@ -164,7 +158,7 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
         raise InputError(
             f"{recipe.name} needs ROCm {_describe(allowed)}, not {toolchain.label}", fix, recipe.locations.get("rocm")
         )
-    return equipped(home, toolchain, recipe.backends, recipe.sysroot)
+    return pinned.equip(home, toolchain, recipe.backends, recipe.sysroot)
 
 
 def by_name_or_version(home: Home, what: str, gfx: str | None, *, fresh: bool = False) -> Toolchain:

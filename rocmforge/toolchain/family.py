@@ -45,7 +45,7 @@ class Sysroot(Keys, frozen=True):
 
 
 class Family(Keys, frozen=True):
-    kind: Literal["rocm", "debian", "system"]
+    kind: Literal["rocm", "debian", "portable", "system"]
     format: int | None = None
     description: str = ""
     search: list[str] = []

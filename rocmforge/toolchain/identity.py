@@ -92,8 +92,8 @@ def _members(box: Sandbox, needs: Collection[str]) -> dict[str, list[str]]:
         "system libraries": [_ask(box, cxx, f"-print-file-name={name}") for name in linked],
     }
     if toolchain.sysroot:  # nothing of the host's then reaches the output, so other distributions get the same id
-        own = Path(toolchain.rocm or "").resolve()
-        parts = {"programs": [path for path in parts["programs"] if Path(path).resolve().is_relative_to(own)]}
+        own = toolchain.rocm and Path(toolchain.rocm).resolve()
+        parts = {"programs": [path for path in parts["programs"] if own and Path(path).resolve().is_relative_to(own)]}
     if "hip" in needs:
         folders = [f"{toolchain.rocm}/include/{name}" for name in _ROCM_FOLDERS]
         folders.append(_ask(box, cxx, "-print-resource-dir") + "/include")

@@ -15,7 +15,7 @@ from rocmforge import files, process
 from rocmforge.errors import InputError, WorkError
 from rocmforge.plan import Identity, Package, Plan
 from rocmforge.toolchain import bubblewrap
-from rocmforge.toolchain.base import Toolchain
+from rocmforge.toolchain.base import Member, Toolchain
 
 PACKAGE_LIST = "packages.json"
 LOADER = "/usr/lib64/ld-linux-x86-64.so.2"
@@ -37,6 +37,10 @@ class DebianRoot(_Rooted, frozen=True):
     def packages(self) -> tuple[Package, ...]:
         return msgspec.json.decode(Path(self.location, PACKAGE_LIST).read_bytes(), type=tuple[Package, ...])
 
+    @property
+    def npm(self) -> str | None:
+        return self.which("npm")
+
     def identity(self, compiler: str, parts: dict[str, str]) -> Identity:
         made = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(Path(self.location, PACKAGE_LIST).stat().st_mtime))
         identity = super().identity(compiler, {"packages": files.digest(self.packages)})
@@ -57,14 +61,14 @@ class DebianRoot(_Rooted, frozen=True):
         host = self.on_host(path)
         return self._real(os.path.join(os.path.dirname(path), os.readlink(host))) if host.is_symlink() else host
 
-    def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Path | bytes]:
+    def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Member]:
         """Every library that the build loads, and enough else to enter them as a root."""
         libraries = {name: self._real(path) for name, path in loaded.items()}
         libraries |= {name: path for path, name in self._kernel_files(plan.gfx)}
         others = [LOADER, "/usr/bin/env", "/usr/share/libdrm/amdgpu.ids"]
         if "vulkan" in plan.backends:
             others += map(self.inside, self.on_host("/usr/share/vulkan/icd.d").glob("radeon_icd*"))
-        members: dict[str, Path | bytes] = {f"root/{ROOT_LIBRARIES}/{name}": path for name, path in libraries.items()}
+        members: dict[str, Member] = {f"root/{ROOT_LIBRARIES}/{name}": path for name, path in libraries.items()}
         members |= {f"root{path}": self._real(path) for path in others if self._real(path).exists()}
         members |= {f"root{path}": b"" for path in (*bubblewrap.HOST_FILES, "/usr/local/.keep")}
         return members | self._licences("(?!node-).*")
@@ -110,11 +114,11 @@ class Image(_Rooted, frozen=True):
         options += [f"--volume={path}:{path}" for path in sorted(shown - {Path("/")})]
         return self._start([*options, *(f"--env={name}" for name in env if _FOR_IMAGES.match(name))])
 
-    def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Path | bytes]:
+    def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Member]:
         raise InputError("a container build's runtime is its image", "pack it without --with-runtime")
 
 
-KINDS = {"installed": Toolchain, "archive": Toolchain, "debian": DebianRoot, "container": Image}
+KINDS = {"installed": Toolchain, "archive": Toolchain, "portable": Toolchain, "debian": DebianRoot, "container": Image}
 
 
 def from_record(stored: dict[str, Any] | None) -> Toolchain | None:

@@ -13,7 +13,7 @@ from rocmforge.home import Home
 from rocmforge.plan import Identity, Plan
 from rocmforge.recipe import lookup, values
 from rocmforge.store.builds import Build, Store
-from rocmforge.toolchain import catalog, container, debian, identity, kinds, layouts, needs, sysroot
+from rocmforge.toolchain import catalog, container, debian, identity, kinds, layouts, needs, pinned
 from rocmforge.toolchain.base import Download, Toolchain
 from rocmforge.toolchain.catalog import found, in_home
 from rocmforge.wording import abbrev
@@ -32,10 +32,10 @@ def _download(home: Home, forecast: Toolchain, download: Download) -> Toolchain:
 
 def install(home: Home, chosen: Toolchain) -> Toolchain:
     """Download what is missing of a toolchain, and give it as it really is."""
-    sysroot.install(home, chosen)
+    pinned.install(home, chosen)
     if not chosen.download:
         return chosen
-    equipment = {name: getattr(chosen, name) for name in ("sysroot", "gcc", "vulkan_sdk")}
+    equipment = {name: getattr(chosen, name) for name in ("sysroot", "gcc", "vulkan_sdk", "tools")}
     return msgspec.structs.replace(_download(home, chosen, chosen.download), **equipment)
 
 
@@ -59,14 +59,29 @@ def for_plan(home: Home, plan: Plan) -> Toolchain:
         return _same_root(home, recorded)
 
     def equipped(toolchain: Toolchain) -> Toolchain:
-        return catalog.equipped(home, toolchain, plan.backends, "sysroot" in recorded.parts)
+        return pinned.equip(home, toolchain, plan.backends, "sysroot" in recorded.parts, recorded.parts)
 
+    if recorded.kind == pinned.PORTABLE:
+        return install(home, equipped(pinned.portable(home, recorded.parts)))
     for toolchain in (equipped(here) for here in found(home) if here.version == recorded.version):
         usable = not needs.missing(home, toolchain, wanted)
         if usable and identity.identify(home, install(home, toolchain), wanted).digest == recorded.digest:
             return toolchain
     version = SpecifierSet(values.version_range(recorded.version, None) if recorded.version else "")
     return install(home, equipped(catalog.named(home, "rocm" if recorded.version else "system", version, plan.gfx)))
+
+
+def to_run(home: Home, plan: Plan) -> Toolchain | None:
+    """The toolchain whose libraries a Plan's binaries load. None if the host's are enough."""
+    maker = plan.toolchain
+    if not maker.version:
+        return for_plan(home, plan) if "clang" in maker.parts or "vulkan" in maker.parts else None
+    if toolchain := catalog.to_run(home, maker):
+        return install(home, pinned.equip(home, toolchain, {"vulkan"} & maker.parts.keys(), False, maker.parts))
+    fix = "ask for a bundle made with --with-runtime, or get its toolchain with `rocmforge reproduce`"
+    raise WorkError(
+        f"this build needs the ROCm {maker.version} that it was made with ({maker.name}), which is not here", fix
+    )
 
 
 def _installed(folder: Path) -> Toolchain:

@@ -18,28 +18,26 @@ def of_options(options: Mapping[str, str]) -> list[str]:
     return ["compiler", *(need for need in table if values.as_switch(options.get(table[need].get("option"), "")))]
 
 
-def npm(toolchain: Toolchain) -> str | None:
-    """The page is built with the root's Node.js, or else the user's."""
-    return toolchain.which("npm") if toolchain.self_contained else shutil.which("npm")
-
-
 def _has(toolchain: Toolchain, need: str) -> bool:
+    entry = load_table("needs")[need]
+    coming = bool(toolchain.download)
     if need in load_table("rocm")["packages"]:
-        return not toolchain.present or toolchain.has_package(need)
+        return toolchain.has_rccl if need == "rccl" else coming or toolchain.has_package(need)
+    if entry.get("tool") in toolchain.pinned:
+        return True
     if need == "compiler" and toolchain.present and not toolchain.on_host(toolchain.cxx).exists():
         return False
     if need in ("compiler", "openssl") and toolchain.sysroot:
         return True
-    if header := load_table("needs")[need].get("header"):
+    if header := entry.get("header"):
         prefixes = filter(None, ("/usr", toolchain.rocm, toolchain.vulkan_sdk))
         found = any(any(toolchain.on_host(f"{prefix}/include").glob(header)) for prefix in prefixes)
-        return found or (need == "rocwmma" and not toolchain.present)
+        return found or (need == "rocwmma" and coming)
     if need == "openmp":
         llvm = toolchain.on_host(toolchain.cxx).resolve().parents[1]
-        return not (toolchain.present and toolchain.is_clang) or any(
-            any(llvm.glob(pattern)) for pattern in ("lib*/clang/*/include/omp.h", "include/omp.h")
-        )
-    return bool(npm(toolchain) if need == "node" else toolchain.which(need))
+        headers = ("lib*/clang/*/include/omp.h", "include/omp.h")
+        return coming or not toolchain.is_clang or any(any(llvm.glob(pattern)) for pattern in headers)
+    return bool(toolchain.which(need))
 
 
 def missing(home: Home, toolchain: Toolchain, needs: Collection[str]) -> list[str]:
