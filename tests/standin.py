@@ -162,6 +162,9 @@ def rocm_7_14(root, debian, clang):
     _library(root / SYSDEPS / BACKPORTS, relink.BACKPORTS)
     _compiler(root, clang)
     shutil.copytree(debian.on_host(debian.bitcode), root / "lib/llvm/amdgcn/bitcode")
+    # ROCm 7.2's headers call more of the device libraries than clang 23 declares.
+    declarations = debian.on_host(debian.bitcode).parents[1] / "include/__clang_hip_libdevice_declares.h"
+    shutil.copy(declarations, root / LLVM / "clang/23/include")
     _runtime(root, Path(debian.root))
     _development_files(root, Path(debian.root))
     for link, target in LINKS.items():
