@@ -118,12 +118,12 @@ class Night:
                 own[index] = outcomes[index] = rebase.attempt(self.store, written, target)
                 if own[index].revision and (self.request.with_patches or self.request.without_patches):
                     outcomes[index] = rebase.attempt(self.store, wanted, target)
+                # A patch that upstream holds only for a while must not be dropped on the way.
+                if fleeting := _upstreamed(own[index]) - _upstreamed(own[len(targets) - 1]):
+                    verdicts[index] = f"upstream holds {min(fleeting)} here, but no longer at its tip"
+                    outcomes[index] = replace(own[len(targets) - 1], onto=target.commit, revision=None)
             if not outcomes[index].revision:
-                verdicts[index] = outcomes[index].trouble
-            elif fleeting := _upstreamed(own[index]) - _upstreamed(
-                own[len(targets) - 1]
-            ):  # it would be dropped for good
-                verdicts[index] = f"upstream holds {min(fleeting)} here, but no longer at its tip"
+                verdicts.setdefault(index, outcomes[index].trouble)
             return index not in verdicts
 
         def builds(index: int) -> bool | None:
