@@ -1,0 +1,283 @@
+"""Nothing that the user wrote is destroyed, and nothing private gets into a patch."""
+
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+from helpers import MINI, Repo, numbered, snapshot, write
+from stacks import InProcess, Stack, line
+
+from rocmforge.errors import InputError
+from rocmforge.patches import checkout
+from rocmforge.source import patchstore
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.fixture
+def stack(tmp_path, project):
+    return Stack.create(tmp_path, project)
+
+
+@pytest.fixture
+def conflict(stack):
+    """A rebase that waits in the first of two conflicts."""
+    stack.patch("first", line("a", 10, "mine") | {"one.h": "1\n"})
+    stack.patch("second", line("a", 30, "mine too") | {"two.h": "2\n"})
+    stack.save()
+    stack.upstream.commit(line("a", 10, "theirs"))
+    stack.upstream.commit(line("a", 30, "theirs too"))
+    stack.rebase(status=1)
+    return stack.work
+
+
+def keep_both(path):
+    write(
+        path, "".join(text for text in path.read_text().splitlines(True) if text[:7] not in ("<" * 7, "=" * 7, ">" * 7))
+    )
+
+
+@pytest.mark.parametrize(
+    ("mine", "afterwards"),
+    [
+        (line("a", 10, "fix"), {"a.txt": numbered("a").replace("a line 9\n", "near\n")}),
+        (line("a", 10, "fix"), {"a.txt": ("fix", "rewritten")}),
+        (line("a", 10, "a line 10\nfix"), {"a.txt": ("fix", "rewritten")}),
+        ({"a.txt": ("a line 10\n", "")}, {"a.txt": numbered("a").replace("a line 9\n", "near\n")}),
+        (
+            {"a.txt": ("a line 10\na line 11\n", "a line 11\na line 10\n")},
+            {"a.txt": numbered("a").replace("a line 10\n", "a line 10\nnear\n")},
+        ),
+    ],
+    ids=["reverted", "rewritten", "insertion rewritten", "deletion reverted", "move reverted"],
+)
+def test_a_patch_that_upstream_no_longer_holds_is_a_conflict(stack, mine, afterwards):
+    stack.patch("fix", mine)
+    stack.save()
+    took = stack.upstream.commit(mine)
+    stack.upstream.commit(afterwards)
+    assert stack.rebase("--dry-run", status=1) == ["conflict"]
+    assert stack.result["patches"][0]["taken_in"] == took
+
+
+def test_a_patch_that_its_author_reverted_is_not_upstreamed(stack):
+    stack.patch("try", line("a", 10, "try"))
+    stack.patch("undo", {"a.txt": ("try", "a line 10")})
+    stack.save()
+    stack.upstream.commit(line("a", 10, "theirs"))
+    assert "upstreamed" not in stack.rebase("--dry-run", status=1)
+
+
+def test_what_a_rebase_replaces_comes_back_with_one_command(stack):
+    taken = stack.patch("taken", line("a", 10, "taken")).read_bytes()
+    stack.patch("near", line("b", 10, "near"))
+    stack.save()
+    before = snapshot(stack.folder)
+    stack.upstream.commit(line("a", 10, "taken") | line("b", 12, "theirs"))
+    command = stack.cli("rebase", "mine").stderr.partition("to get it back: rocmforge ")[2].split()
+    after = snapshot(stack.folder)
+    stack.cli("gc")
+    assert [taken[: len(kept)] == kept for kept in snapshot(Path(command[-1], "dropped")).values()] == [True]
+    restored = stack.cli.json(*command)
+    assert snapshot(stack.folder) == before
+    stack.cli("patch", "restore", restored["backup"])
+    assert snapshot(stack.folder) == after != before
+
+
+def test_a_rebase_that_replaces_nothing_takes_no_backup(stack):
+    stack.patch("far", line("a", 10, "far"))
+    stack.save()
+    stack.upstream.commit(line("b", 1, "theirs"))
+    assert stack.rebase() == ["clean"] and stack.result["backup"] is None
+
+
+@pytest.mark.parametrize("item", ["file: {}/01-near.patch", "series: {}", "file: link/01-near.patch"])
+@pytest.mark.parametrize("theirs", [line("a", 12, "near it"), line("a", 10, "near")], ids=["merged", "upstreamed"])
+def test_a_file_outside_the_recipes_folder_is_never_changed(stack, tmp_path, item, theirs):
+    stack.patch("near", line("a", 10, "near"))
+    documents = (stack.folder / "p").rename(tmp_path / "documents")
+    (stack.folder / "link").symlink_to(documents)
+    stack.save(f"  - {item.format(documents)}\n")
+    before = snapshot(documents)
+    stack.upstream.commit(theirs)
+    stack.rebase()
+    assert snapshot(documents) == before and stack.tree() == stack.git_rebase()
+
+
+def test_patch_add_copies_files_in_once(stack, recipe, tmp_path):
+    recipe(stack.upstream)
+    for name in "ab":
+        stack.fork.commit(line(name, 10, name))
+        for _ in range(2):
+            stack.cli("patch", "add", "mine", write(tmp_path / "documents/fix.patch", stack.fork.mail()))
+    stack.fork.commit(line("c", 10, "c"))
+    stack.cli("patch", "add", "mine", write(tmp_path / "documents/more/c.patch", stack.fork.mail()).parent)
+    assert "damaged" in stack.cli.error("patch", "add", "mine", write(tmp_path / "cut.patch", stack.fork.mail()[:-80]))
+    shutil.rmtree(tmp_path / "documents")
+    assert stack.tree() == stack.fork.tree
+    assert sorted(snapshot(stack.folder / "mine.patches")) == ["fix-2.patch", "fix.patch", "more/c.patch"]
+
+
+def test_a_copy_does_not_join_a_series_by_lying_in_its_folder(stack, tmp_path):
+    stack.patch("first", line("a", 10, "first"))
+    (stack.folder / "p").rename(stack.folder / "mine.patches")
+    stack.save("  - series: mine.patches\n")
+    stack.fork.commit(line("b", 10, "second"))
+    stack.cli("patch", "add", "mine", write(tmp_path / "00.patch", stack.fork.mail()))
+    assert [patch["name"] for patch in stack.cli.json("patch", "list", "mine")] == ["01-first.patch", "00.patch"]
+
+
+def test_files_made_while_resolving_are_taken_or_kept(stack, conflict):
+    write(conflict.path / "helper.h", "an hour of work\n")
+    write(conflict.path / ".env", "a token\n")
+    write(conflict.path / "two.h", "in the next patch's way\n")
+    (conflict.path / ".git/info").mkdir()
+    write(conflict.path / ".git/info/exclude", "two.h\n")
+    keep_both(conflict.path / "a.txt")
+    assert stack.rebase("--continue", status=1) == ["merged", "conflict"]
+    assert (conflict.path / "a.txt").read_text().count("<<<<<<<") == 1
+    keep_both(conflict.path / "a.txt")
+    assert stack.rebase("--continue") == ["merged", "merged"]
+    patches = b"".join(snapshot(stack.folder).values())
+    assert b"an hour of work" in patches and b"a token" not in patches
+    kept = snapshot(Path(stack.result["backup"], "work-folder"))
+    assert (kept[".env"], kept["two.h~1"]) == (b"a token\n", b"in the next patch's way\n")
+
+
+@pytest.mark.parametrize(("how", "status"), [("--skip", 1), ("--abort", 0)])
+def test_a_resolution_that_was_given_up_comes_back(stack, conflict, how, status):
+    def files():
+        return {name: data for name, data in snapshot(conflict.path).items() if not name.startswith(".git")}
+
+    keep_both(conflict.path / "a.txt")
+    write(conflict.path / "helper.h", "an hour of work\n")
+    (conflict.path / "d.txt").unlink()
+    before = files()
+    stack.rebase(how, status=status)
+    assert not (conflict.path / "helper.h").exists()
+    stack.cli("patch", "restore", stack.result["backup"])
+    assert files() == before
+    assert stack.rebase("--continue", status=1) == ["merged", "conflict"]
+
+
+def test_drop_counts_for_one_patch(stack, conflict):
+    conflict.git("checkout", "-q", "--ours", "a.txt")
+    stack.rebase("--continue", "--drop", "a.txt", status=1)
+    conflict.git("checkout", "-q", "--ours", "a.txt")
+    stack.rebase("--continue", status=1)
+    assert [patch["lost"] for patch in stack.result["patches"]] == [[], ["a.txt"]]
+
+
+def test_a_patch_that_was_resolved_to_nothing_is_never_called_upstreamed(stack):
+    stack.patch("fix", line("a", 10, "mine"))
+    stack.save()
+    stack.upstream.commit(line("a", 10, "theirs"))
+    stack.rebase(status=1)
+    stack.work.git("checkout", "-q", "--ours", "a.txt")
+    assert stack.rebase("--continue", "--drop", "a.txt") == ["skipped"]
+    stack.cli("patch", "restore", stack.result["backup"])
+    assert stack.rebase() == ["skipped"]
+
+
+@pytest.mark.parametrize(
+    ("pause", "said"),
+    [
+        ("-c sequence.editor=true rebase -qi --exec=false HEAD~2", "middle of `git rebase`"),
+        ("bisect start HEAD HEAD~2", "middle of `git bisect`"),
+        ("checkout -q HEAD~", "HEAD is detached"),
+    ],
+)
+def test_export_refuses_a_checkout_that_has_stopped_halfway(stack, project, pause, said):
+    for name in "ab":
+        stack.patch(name, line(name, 10, name))
+    stack.save()
+    before = snapshot(stack.folder)
+    stack.cli("checkout", "mine", "work")
+    Repo(project / "work").git("-c", f"alias.pause=!git {pause} || true", "pause")
+    assert said in stack.cli.error("patch", "export", "work")
+    assert snapshot(stack.folder) == before
+
+
+def test_export_refuses_a_checkout_that_is_older_than_an_overlay(stack, recipe, tmp_path, monkeypatch, project):
+    recipe(stack.upstream)
+    (tmp_path / "shipped").mkdir()
+    stack.folder.rename(tmp_path / "shipped/recipes")
+    for module in ("rocmforge.recipe.lookup", "rocmforge.patches.overlay"):
+        monkeypatch.setattr(f"{module}.SHIPPED", tmp_path / "shipped")
+    stack.cli("checkout", "mine", "work")
+    stack.fork.commit(line("a", 10, "mine"))
+    stack.cli("patch", "add", "mine", write(project / "fix.patch", stack.fork.mail()))
+    Repo(project / "work").commit({"x": "x"})
+    assert "has changed since" in stack.cli.error("patch", "export", "work")
+    backup = stack.cli.json("reset", "mine")["path"]
+    assert stack.tree() == stack.upstream.tree
+    stack.cli("patch", "restore", backup)
+    assert stack.tree() == stack.fork.tree
+
+
+def test_a_night_keeps_what_it_drops_and_drops_nothing_that_was_reverted(mini, recipe, project, home):
+    cli, fork = InProcess(project), mini.clone(project.parent / "fork")
+    recipe(mini, "backend: cpu\nbinaries: [llama-cli]\npatches: [{series: p}]\n")
+    edits = {"taken": {"taken.txt": "1\n"}, "reverted": {"ggml/src/ggml.c": ("21 *", "22 *")}}
+    for number, (name, edit) in enumerate(edits.items()):
+        fork.commit(edit)
+        write(project / f"recipes/p/{number}-{name}.patch", fork.mail())
+    good = mini.commit(edits["taken"])
+    mini.commit(edits["reverted"])
+    source = (MINI / "ggml/src/ggml.c").read_text()
+    mini.commit({"ggml/src/ggml.c": source.replace("ggml_answer(void) {", "ggml_answer(void) {  // near")})
+    [night] = cli.json("nightly", "mine", status=1)
+    assert (night["status"], night["new"]) == ("held-back", good)
+    assert list(snapshot(project / "recipes/p")) == ["1-reverted.patch"]
+    assert list(snapshot(Path(night["backup"], "dropped"))) == ["0001-taken.patch"]
+    assert f"rocmforge patch restore {night['backup']}" in next(home.reports.glob("*.md")).read_text()
+
+
+def recorded(store, folder):
+    """The recipe that `build DIR` makes, its tree, and its patches as a manifest holds them."""
+    recipe, patched = checkout.source(store, checkout.open_folder(store, folder))
+    return recipe, patched.tree, msgspec.json.encode(list(map(patchstore.to_plan, patched.changes))).decode()
+
+
+def test_a_folder_gives_new_source_files_and_nothing_private(stack, recipe, project, store):
+    recipe(stack.upstream)
+    stack.cli("checkout", "mine", "work")
+    work = Repo(project / "work")
+    work.commit(line("a", 10, "committed"), "a secret subject")
+    for name in (".env", "notes.txt", ".hidden/x.h", "out/CMakeCache.txt", "out/made.cmake", "a.txt.orig"):
+        write(work.path / name, "a secret\n")
+    (work.path / "link.h").symlink_to("/a secret")
+    with (work.path / "logits.kld").open("wb") as large:
+        large.truncate(300 << 20)
+    for name in ("src/new.cu", "src/CMakeLists.txt", "added.txt"):
+        write(work.path / name, "wanted\n")
+    work.git("add", "added.txt")
+    patches = recorded(store, work.path)[2]
+    assert patches.count("+wanted") == 3 and "secret" not in patches and "logits" not in patches
+    (work.path / "logits.kld").rename(work.path / "table.h")
+    with pytest.raises(InputError, match=r"table\.h has 300 MiB"):
+        recorded(store, work.path)
+
+
+@pytest.mark.parametrize("options", [[], ["--depth=1"], ["--depth=1", "--branch=v1"]])
+def test_a_plain_clone_with_merges_needs_no_set_up(stack, store, tmp_path, options):
+    pin = stack.upstream.commit(line("d", 1, "published"))
+    stack.upstream.git("tag", "v1")
+    stack.upstream.git("clone", "-q", *options, f"file://{stack.upstream.path}", tmp_path / "my clone")
+    clone = Repo(tmp_path / "my clone")
+    side = clone.commit(line("a", 1, "side"))
+    clone.git("checkout", "-q", "-B", "mine", pin)
+    clone.commit(line("b", 1, "mine"))
+    clone.git("merge", "-q", side)
+    recipe, tree, _ = recorded(store, clone.path)
+    assert (recipe.name, recipe.commit, tree) == ("my-clone-work", pin, clone.tree)
+    assert recipe.repo.endswith(str(stack.upstream.path))
+    assert "--recipe" in stack.cli.error("patch", "export", clone.path)
+
+
+def test_a_repo_without_a_remote_builds(mini, project):
+    cli = InProcess(project)
+    mini.commit({"ggml/src/ggml.c": ("21 *", "22 *")})
+    built = cli.json("build", mini.path, "--set", "backend=cpu", "--set", "binaries=llama-cli")
+    assert cli.json("show", built["id"])["plan"]["tree"] == mini.tree
