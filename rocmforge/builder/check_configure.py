@@ -1,5 +1,6 @@
 """Checks what CMake made of the options, before anything is compiled."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,23 +10,40 @@ from rocmforge.builder.resolve import Resolved
 from rocmforge.errors import NotInTreeError, TreeError, UnusedOptionError, WorkError, suggest
 from rocmforge.home import load_table
 from rocmforge.progress import Reporter
+from rocmforge.project import conventions
 from rocmforge.recipe import values
 
-_BACKEND_OPTIONS = {"hip": "GGML_HIP", "vulkan": "GGML_VULKAN"}
-# How upstream says that it goes on without something that was asked for.
-_DROPPED = {"openmp": "OpenMP not found", "openssl": "OpenSSL not found"}
+
+class NinjaTargets:
+    """What Ninja can make in a configured folder, from the output of `ninja -t targets all`."""
+
+    def __init__(self, listing: str) -> None:
+        rules = re.findall(r"(?m)^(\S+): (\S+)$", listing)
+        self.names = {path for path, rule in rules if rule == "phony"}
+        self.programs = {os.path.basename(path) for path, rule in rules if "_EXECUTABLE_LINKER" in rule}
+        # A library that is linked against has a name that starts with lib, and is no module.
+        self.plugins = [
+            path
+            for path, rule in rules
+            if path.endswith(".so") and rule != "phony" and not path.startswith("/")
+            if "_MODULE_LIBRARY_LINKER" in rule or not os.path.basename(path).startswith("lib")
+        ]
 
 
 def _check_options(
     resolved: Resolved, work: Path, output: str, again: Callable[[list[str]], object], report: Reporter
 ) -> None:
     plan = resolved.plan
-    own = [*(_BACKEND_OPTIONS.get(backend, "") for backend in plan.backends), "GGML_HIP_RCCL"]
+    switches = {backend: conventions.backend_options(plan.cmake, backend) for backend in set(plan.backends) - {"cpu"}}
+    own = [
+        *(name for names in switches.values() for name in names),
+        *(["GGML_HIP_RCCL"] if plan.libraries["rccl"] else []),
+    ]
     unused = unread_options.find([*own, *plan.user_options], work, output, again)
-    for backend in plan.backends:
-        if _BACKEND_OPTIONS.get(backend) in unused:
+    for backend, names in switches.items():
+        if set(names) <= set(unused):
             raise TreeError(
-                f"this tree has no option {_BACKEND_OPTIONS[backend]}", "pin a newer commit, or change `backend`"
+                f"this tree has no option for the {backend} backend", "pin another commit, or change `backend`"
             )
     if plan.libraries.get("rccl") and "GGML_HIP_RCCL" in unused:
         raise NotInTreeError("this tree cannot use RCCL", "set `rccl: off`", resolved.recipe.locations.get("rccl"))
@@ -52,15 +70,15 @@ def check(
     resolved: Resolved,
     work: Path,
     output: str,
-    targets: set[str],
+    targets: NinjaTargets,
     again: Callable[[list[str]], object],
     report: Reporter,
 ) -> None:
     """Fail if CMake's run shows that the build would not be what was asked for. `again` runs it with more arguments."""
     if not resolved.recorded:
         _check_options(resolved, work, output, again, report)
-    for library, sign in _DROPPED.items():
-        if resolved.plan.libraries.get(library) and sign in output:
+    for library, known in conventions.table()["libraries"].items():
+        if resolved.plan.libraries.get(library) and "dropped" in known and known["dropped"] in output:
             raise WorkError(
                 f"CMake went on without {load_table('needs')[library]['what']}", "install it, or turn it off"
             )
@@ -73,10 +91,11 @@ def check(
                 f"CMake took {package} from {folder}, which is another ROCm", f"install {package} in {rocm}"
             )
     for binary in resolved.plan.binaries:
-        if binary not in targets:
-            fix = suggest(binary, (target for target in targets if re.fullmatch(r"[a-z][\w-]+", target)))
+        is_program = binary.removesuffix("-app") in targets.programs
+        if binary != conventions.ALL and not (binary in targets.names and is_program):
+            fix = suggest(binary, targets.programs)
             raise NotInTreeError(
-                f"this tree has no binary {binary}",
+                f"this tree has no program {binary}, with these options",
                 f"set `binaries:`; {fix}",
                 resolved.recipe.locations.get("binaries"),
             )

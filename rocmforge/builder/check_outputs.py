@@ -16,15 +16,13 @@ from rocmforge.errors import TreeError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import CodeObject, Output
 from rocmforge.plan import Plan
-from rocmforge.project import webui
+from rocmforge.project import conventions, webui
 from rocmforge.toolchain import failures
 from rocmforge.toolchain.sandbox import Sandbox
 
 STAGE = ".stage"
 _LICENCE = re.compile(r"(?i)(licen[cs]e|notice|copying)[^/]*$")
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
-# A string that only a binary with the backend holds.
-_BACKEND_SIGNS = {"hip": b"__hipRegisterFatBinary", "vulkan": b"libvulkan.so"}
 
 
 class _Unit(msgspec.Struct):
@@ -137,7 +135,8 @@ def _holds(stage: Path, sign: bytes) -> bool:
 
 def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
     commit = plan.source.commit[:9]
-    binary = next((name for name in ("llama-server", "llama-cli", "llama-perplexity") if name in plan.binaries), None)
+    telling = (name for project in conventions.table()["projects"].values() for name in project["version"])
+    binary = next((name for name in telling if name in plan.binaries), None)
     if binary is None:  # the others have no --version
         return
     if cpu.lacking(plan.cpu):
@@ -158,10 +157,10 @@ def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
 def check(home: Home, box: Sandbox, plan: Plan, stage: Path, outputs: tuple[Output, ...]) -> None:
     """Fail unless the binaries hold all that the Plan asks for, and start."""
     for binary in plan.binaries:
-        if not (stage / "bin" / binary.removesuffix("-app")).is_file():
+        if binary != conventions.ALL and not (stage / "bin" / binary.removesuffix("-app")).is_file():
             raise TreeError(f"the target {binary} made no program of that name", "list programs in `binaries:`")
-    for backend in plan.backends:
-        if backend in _BACKEND_SIGNS and not _holds(stage, _BACKEND_SIGNS[backend]):
+    for backend, known in conventions.table()["backends"].items():
+        if backend in plan.backends and not _holds(stage, known["sign"].encode()):
             raise TreeError(f"the binaries have no {backend} backend", "a patch or an option turned it off")
     with_code = [output for output in outputs if output.gfx]
     for target in plan.gfx:

@@ -18,7 +18,6 @@ from rocmforge.toolchain.sandbox import Sandbox
 
 SOURCE = "source"  # inside the build folder, so that one prefix covers every path
 RUNPATH = ("$ORIGIN", "$ORIGIN/../runtime")
-_LIBRARY_OPTIONS = {"openmp": "GGML_OPENMP", "openssl": "LLAMA_OPENSSL", "rccl": "GGML_HIP_RCCL", "rpc": "GGML_RPC"}
 
 
 def literal(text: str) -> str:
@@ -64,16 +63,6 @@ def options(
 def is_on(given: Mapping[str, str], name: str) -> bool:
     """Whether an option is set to a true value."""
     return bool(values.as_switch(given.get(name, "")))
-
-
-def libraries(given: Mapping[str, str]) -> dict[str, bool]:
-    """Which optional libraries these options turn on."""
-    return {library: is_on(given, option) for library, option in _LIBRARY_OPTIONS.items()}
-
-
-def stamp(commit: str, number: int) -> dict[str, str]:
-    """What `--version` prints."""
-    return {"LLAMA_BUILD_NUMBER": str(number), "LLAMA_BUILD_COMMIT": commit[:9]}
 
 
 def sandbox(toolchain: Toolchain, work: Path, *, cmake: Path | None = None, isolated: bool = False) -> Sandbox:

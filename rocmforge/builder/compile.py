@@ -22,7 +22,7 @@ from rocmforge.cache.inputs import PathMap
 from rocmforge.errors import TreeError, WorkError
 from rocmforge.home import Home
 from rocmforge.progress import Step
-from rocmforge.project import layout, webui
+from rocmforge.project import conventions, layout, webui
 from rocmforge.source import tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Local, Store
@@ -74,6 +74,7 @@ def write_source(home: Home, resolved: Resolved, source: Path, index: Path | Non
     if patched.tree != plan.tree:
         raise WorkError(f"the patches give tree {patched.tree}, not {plan.tree}")
     tree.export(store, plan.tree, source, resolved.recipe.repo, resolved.recipe.mirrors, index=index)
+    conventions.write_stamp(source, plan.cmake)
     if plan.ui.digest:
         dist = source / f"{layout.of_patched(store, patched).page_app}/dist"
         files.remove_tree(dist)
@@ -107,13 +108,14 @@ def run(home: Home, resolved: Resolved, work: Path, options: BuildOptions) -> Pa
 
             output = configure(hooks)
             listing = process.text(box.run([*call.ninja, "-t", "targets", "all"]).stdout)
-            targets = set(re.findall(r"(?m)^(\S+): phony$", listing))
+            targets = check_configure.NinjaTargets(listing)
             check_configure.check(resolved, work, output, targets, configure, report)
+        plugins = targets.plugins if plan.libraries.get(conventions.PLUGINS) else []
         with report.step(f"compile with {count} jobs") as step:
             launcher.enabled = cache
             # The launcher keeps the compilers to `count`. The spare ones wait, or are answered from the cache.
             width = count + (SPARE_SHARED_JOBS if remote else SPARE_JOBS)
-            _ninja(box, [*call.ninja, f"-j{width}", "--", *plan.binaries], call.env | launcher.env, log, step)
+            _ninja(box, [*call.ninja, f"-j{width}", "--", *plan.binaries, *plugins], call.env | launcher.env, log, step)
     if cache:
         report.note(launcher.summary() + (f"; {remote.summary()}" if remote else ""))
 
@@ -162,6 +164,7 @@ def write_script(home: Home, resolved: Resolved, stage: Path) -> None:
         "build.sh",
         plan=plan,
         git=store.path,
+        stamp=conventions.stamp_script(plan.cmake),
         page=plan.ui.digest and webui.folder(home, plan.ui.digest),
         app=layout.of_patched(store, tree.apply(store, plan.source.commit, resolved.patched.changes)).page_app,
         env=words([f"{name}={value}" for name, value in call.env.items()]),

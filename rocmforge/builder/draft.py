@@ -8,8 +8,9 @@ import msgspec
 
 from rocmforge.builder import cmake, cpu
 from rocmforge.home import Home, load_table
+from rocmforge.project import conventions
+from rocmforge.project.layout import Layout
 from rocmforge.recipe import credentials, load, values
-from rocmforge.recipe.check_settings import COMMON_BINARIES
 from rocmforge.recipe.model import Recipe
 from rocmforge.store.names import Request
 from rocmforge.toolchain import catalog, gpus
@@ -42,22 +43,19 @@ class Draft:
         rccl = self.recipe.rccl == "on" or (self.recipe.rccl == "auto" and self.toolchain.has_rccl)
         return cmake.options(self.recipe, self.toolchain, self.targets.gfx, cpu.features(self.recipe.cpu), rccl)
 
-    @property
-    def binaries(self) -> tuple[str, ...]:
-        return self.recipe.checks.with_binaries(self.recipe.binaries or COMMON_BINARIES)
-
-    @property
-    def wants_page(self) -> bool:
-        return self.recipe.ui != "none" and bool({"llama-server", "llama-app"} & set(self.binaries))
+    def binaries(self, layout: Layout | None) -> tuple[str, ...]:
+        """The targets to build in a tree, with those that the recipe's checks need."""
+        asked = conventions.binaries(self.recipe.binaries, layout, rpc=cmake.is_on(self.options, "GGML_RPC"))
+        return self.recipe.checks.with_binaries(asked)
 
     def preview(self, home: Home) -> Preview:
         """What building this would run."""
-        options = self.options | cmake.stamp(self.recipe.commit, self.recipe.build_number or 0)
+        options = self.options | conventions.stamp(self.recipe.commit, self.recipe.build_number or 0)
         toolchain = self.toolchain
         call = cmake.call(options, cmake.sandbox(toolchain, home.work / "0"))
         summary = {"name": toolchain.name, "version": toolchain.version, "installed": toolchain.present}
         return Preview(
-            self.recipe.path, call.configure, call.env, self.targets.gfx, summary, self.binaries, self.recipe.env
+            self.recipe.path, call.configure, call.env, self.targets.gfx, summary, self.binaries(None), self.recipe.env
         )
 
 

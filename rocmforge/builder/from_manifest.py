@@ -12,7 +12,7 @@ from rocmforge.builder.resolve import Resolved, identify
 from rocmforge.errors import WorkError
 from rocmforge.home import Home, load_table
 from rocmforge.plan import Patch, Plan, WebUI
-from rocmforge.project import layout, webui
+from rocmforge.project import conventions, layout, webui
 from rocmforge.recipe import gfx, load, values
 from rocmforge.recipe.model import Recipe
 from rocmforge.recipe.schema import WebUIKeys
@@ -98,7 +98,7 @@ def usual_options(home: Home, plan: Plan) -> dict[str, str]:
     """The options that this rocmforge sets by itself for a Plan's hardware and toolchain. Nothing is fetched."""
     bare = Recipe("", Path(WHERE), backends=plan.backends)
     options = cmake.options(bare, _likeness(home, plan), plan.gfx, plan.cpu, plan.libraries.get("rccl", False))
-    return options | cmake.stamp(plan.source.commit, plan.source.number)
+    return conventions.fitted(options | conventions.stamp(plan.source.commit, plan.source.number), None)
 
 
 def _likeness(home: Home, plan: Plan) -> Toolchain:
@@ -145,6 +145,7 @@ def resolve(home: Home, plan: Plan, name: str, machine: Request, *, isolated: bo
     if found.parts.keys() != plan.toolchain.parts.keys():
         load.check_owned(recipe)
         options = cmake.options(recipe, toolchain, plan.gfx, plan.cpu, recipe.rccl == "on")
-        plan = msgspec.structs.replace(plan, cmake=options | cmake.stamp(plan.source.commit, plan.source.number))
+        options |= conventions.stamp(plan.source.commit, plan.source.number)
+        plan = msgspec.structs.replace(plan, cmake=conventions.fitted(options, layout.of_patched(store, patched)))
     plan = msgspec.structs.replace(plan, toolchain=found, ui=_page(store, plan, recipe, patched, toolchain, isolated))
     return Resolved(plan, recipe, toolchain, patched, isolated, recorded=True)

@@ -9,7 +9,7 @@ from rocmforge.builder import cmake, cmake_release
 from rocmforge.builder.draft import Draft, enabled_features
 from rocmforge.home import Home
 from rocmforge.plan import Identity, Mirror, Plan, Source, WebUI, public_url
-from rocmforge.project import layout, webui
+from rocmforge.project import conventions, layout, webui
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
@@ -73,7 +73,9 @@ def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Re
     patched = patched or tree.prepare(store, recipe, present=False)
     number = store.build_number(patched.commit, recipe.repo) if recipe.build_number is None else recipe.build_number
     facts = layout.of_patched(store, patched)
-    if draft.wants_page and facts.page_tree and not webui.known(home, facts.page_tree):
+    binaries = draft.binaries(facts)
+    wants_page = recipe.ui != "none" and not set(binaries).isdisjoint(conventions.table()["servers"])
+    if wants_page and facts.page_tree and not webui.known(home, facts.page_tree):
         tree.apply(store, patched.commit, patched.changes)
 
     toolchain = manage.install(home, draft.toolchain)
@@ -81,8 +83,7 @@ def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Re
     options = draft.options
     who = identify(home, toolchain, options, draft.targets.gfx, recipe.hip_flags, draft.targets.location)
 
-    ui = webui.provide(store, recipe.ui, facts, toolchain) if draft.wants_page else WebUI("none")
-    rpc = [facts.rpc_server] if cmake.is_on(options, "GGML_RPC") and not recipe.binaries else []
+    ui = webui.provide(store, recipe.ui, facts, toolchain) if wants_page else WebUI("none")
     plan = Plan(
         source=Source(public_url(recipe.repo), patched.commit, number, tuple(map(_public, recipe.mirrors))),
         patches=tuple(map(patchstore.to_plan, patched.changes)),
@@ -92,10 +93,10 @@ def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Re
         backends=recipe.backends,
         gfx=draft.targets.gfx,
         cpu=enabled_features(options),
-        libraries=cmake.libraries(options),
+        libraries=conventions.libraries(options, facts),
         ui=ui,
-        binaries=tuple(sorted({*draft.binaries, *rpc})),
-        cmake=options | cmake.stamp(patched.commit, number),
+        binaries=tuple(sorted(binaries)),
+        cmake=conventions.fitted(options | conventions.stamp(patched.commit, number), facts),
         user_options={name: cmake.literal(value) for name, value in recipe.cmake.items()},
         hip_flags=tuple(map(cmake.literal, recipe.hip_flags)) if draft.targets.gfx else (),
     )

@@ -75,7 +75,7 @@ def build(
     if done.withheld:
         home.report.warn(f"{done.reason}\n{done.withheld} is left as it is; to move it here, add --as {done.withheld}")
         binaries = done.manifest.plan.binaries
-        program = "llama-server" if "llama-server" in binaries else binaries[0]
+        program = "llama-server" if "llama-server" in binaries else binaries[-1]
         home.report.note(f"this build is called {done.name}: rocmforge run {done.name} -- {program}")
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.measure import runner
-from rocmforge.recipe.check_settings import COMMON_BINARIES
 from rocmforge.runtime import launch
 from rocmforge.store.builds import Build
 from rocmforge.toolchain import gpus
 from rocmforge.wording import abbrev
 
 LIST_SECONDS = 120
+_LISTERS = ("llama-bench", "llama-cli", "llama-perplexity", "llama-server")
 _SOFTWARE = re.compile(r"(?i)llvmpipe|lavapipe|swiftshader")
 
 
@@ -52,7 +52,7 @@ def has_gpu_for(build: Build) -> bool:
 
 def lister(build: Build) -> str | None:
     """A binary of the build that can list devices."""
-    return next((name for name in sorted(COMMON_BINARIES) if name in launch.programs(build)), None)
+    return next((name for name in _LISTERS if name in launch.programs(build)), None)
 
 
 def _driver(build: Build, output: str) -> str:

@@ -1,41 +1,71 @@
-"""What a source tree says about itself: where its web page is, and what it calls the RPC server."""
+"""Reads what a source tree says about itself, before it is written out."""
 
 import posixpath
 import re
 
 import msgspec
 
+from rocmforge import files
+from rocmforge.home import load_table
 from rocmforge.source import tree as trees
+from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
+
+_PLUGIN = re.compile(r'(?i)add_library\s*\([^)]*\bMODULE\b|\bPREFIX\s+""|\bOUTPUT\s+\S+\.so\b')
 
 
 class Layout(msgspec.Struct, frozen=True):
-    """What a build needs to know of a tree before it is written out."""
+    """What a build needs to know of a tree."""
 
-    rpc_server: str
+    project: str
+    options: list[str]  # that its CMake files declare
+    words: list[str]  # the programs and variables of data/projects.yaml that they mention
+    asks_git: bool  # for its version, and takes no option for it
+    has_plugins: bool  # it makes libraries of its own that are only loaded at run time
     page_app: str | None = None  # the npm project, whose dist/ CMake embeds
     page_scope: str | None = None  # all that the project reads
     page_tree: str | None = None  # git's hash of that folder
 
 
-def read(store: GitStore, tree: str) -> Layout:
-    """Read the layout of a tree in the git store."""
-    git = store.git
-    paths = set(git.names("ls-tree", "-r", "--name-only", tree))
-    rpc = "tools/rpc/CMakeLists.txt" in paths and re.search(
-        r"set\(TARGET ([\w-]+)", git("show", f"{tree}:tools/rpc/CMakeLists.txt")
-    )
-    name = rpc[1] if rpc else "rpc-server"
+def _cmake_text(git: Git, tree: str, *paths: str) -> str:
+    """The lines of these files, less those that are comments."""
+    return files.text(git.run("grep", "-h", "-I", "-v", "-E", "^[[:space:]]*#", tree, "--", *paths, check=False).stdout)
+
+
+def _page(git: Git, tree: str, paths: set[str]) -> tuple[str, ...]:
     projects = sorted(posixpath.dirname(path) for path in paths if path.endswith("/package-lock.json"))
     # Older trees hold the built page itself, and their npm project has no CMake file.
     app = next(
         (folder for folder in projects if f"{folder}/CMakeLists.txt" in paths and "ui" in folder.split("/")), None
     )
     if app is None or f"{app}/dist/index.html" in paths:
-        return Layout(name)
+        return ()
     parts = app.split("/")
     scope = "/".join(parts[: parts.index("ui") + 1])
-    return Layout(name, app, scope, git("rev-parse", f"{tree}:{scope}"))
+    return app, scope, git("rev-parse", f"{tree}:{scope}")
+
+
+def read(store: GitStore, tree: str) -> Layout:
+    """Read the layout of a tree in the git store. Its submodules are not read."""
+    git, known = store.git, load_table("projects")
+    paths = set(git.names("ls-tree", "-r", "--name-only", tree))
+    top = _cmake_text(git, tree, "CMakeLists.txt")
+    own = _cmake_text(git, tree, "*CMakeLists.txt", "*.cmake", ":(exclude)ggml/")
+    everything = own + _cmake_text(git, tree, "ggml/*CMakeLists.txt")
+    name = re.search(r'(?i)\bproject\s*\(\s*"?([\w.-]+)', top)
+    wanted = {
+        *(binary for project in known["projects"].values() for binary in project["binaries"]),
+        *(variable for variables in known["stamp"]["variables"].values() for variable in variables),
+        *known["rpc_servers"],
+    }
+    return Layout(
+        name[1] if name else "",
+        sorted(set(re.findall(r"(?i)\b(?:cmake_dependent_)?option\s*\(\s*(\w+)", everything))),
+        sorted({*wanted.intersection(re.findall(r"[\w-]+", own)), *re.findall(r"CMAKE_\w+_OUTPUT_DIRECTORY", top)}),
+        known["stamp"]["script"] in paths and known["stamp"]["takes_variables"] not in top,
+        bool(_PLUGIN.search(own)),
+        *_page(git, tree, paths),
+    )
 
 
 def of_patched(store: GitStore, patched: trees.Patched) -> Layout:
@@ -44,4 +74,4 @@ def of_patched(store: GitStore, patched: trees.Patched) -> Layout:
     def work() -> Layout:
         return read(store, trees.apply(store, patched.commit, patched.changes).tree)
 
-    return store.home.caches.get_or_compute("layout", patched.tree, Layout, work)
+    return store.home.caches.get_or_compute("layout", (patched.tree, load_table("projects")), Layout, work)

@@ -10,7 +10,6 @@ from rocmforge.recipe import values
 from rocmforge.recipe.schema import CheckKeys, Words
 
 NAMES = ("start", "gpu", "ops", "quality", "speed")
-COMMON_BINARIES = ("llama-server", "llama-cli", "llama-bench", "llama-perplexity")  # each can list its devices
 BINARIES = {"gpu": "llama-bench", "ops": "test-backend-ops", "quality": "llama-perplexity", "speed": "llama-bench"}
 PRESETS: dict[str, dict[str, tuple[int, ...]]] = {
     "quick": {"pp": (512,), "tg": (128,), "depth": (0,)},

@@ -24,6 +24,14 @@ def _backends(value: Words, where: str) -> tuple[str, ...]:
     return tuple(sorted(chosen - {"cpu"})) or ("cpu",)
 
 
+def _binaries(inherited: tuple[str, ...], value: Words, where: str) -> tuple[str, ...]:
+    """A list of nothing but +NAME adds to the inherited one, and any other replaces it."""
+    given = values.words(value)
+    for word in given:
+        values.name(word.removeprefix("+"), "binary", where)
+    return (*inherited, *given) if given and all(word.startswith("+") for word in given) else given
+
+
 def _rccl(value: str, where: str) -> str:
     switch = values.as_switch(value)
     return values.choice(value, ("on", "off", "auto"), "rccl", where) if switch is None else ("off", "on")[switch]
@@ -77,7 +85,6 @@ _REPLACED: dict[str, Callable[[Any, str], object]] = {
     "rccl": _rccl,
     "sysroot": values.switch,
     "hip_flags": values.flags,
-    "binaries": lambda value, where: tuple(values.name(word, "binary", where) for word in values.words(value)),
     "ui": _page,
 }
 
@@ -140,6 +147,9 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
         if (value := getattr(keys, key)) is not None:
             places[key] = document.where(key)
             changes["backends" if key == "backend" else key] = check(value, places[key])
+    if keys.binaries is not None:
+        places["binaries"] = document.where("binaries")
+        changes["binaries"] = _binaries(base.binaries, keys.binaries, places["binaries"])
     if keys.source and keys.source.commit:
         places["source"] = document.where("source", "commit")
     options = _options(keys.cmake, document, ("cmake",), places)

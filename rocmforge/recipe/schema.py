@@ -115,7 +115,7 @@ class RecipeKeys(Keys, frozen=True):
     sysroot: Annotated[str | None, Meta(description="off: AMD's compiler uses this machine's glibc")] = None
     cmake: dict[str, Words] = {}
     hip_flags: Words | None = None
-    binaries: Words | None = None
+    binaries: Annotated[Words | None, Meta(description="Programs to build; +NAME adds one, and all builds all")] = None
     ui: Annotated[str | WebUIKeys | None, Meta(description="source, none, or an archive")] = None
     env: Annotated[dict[str, str], Meta(description="For running; not in the build id")] = {}
     when: list[WhenKeys] | None = None

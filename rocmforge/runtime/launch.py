@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -51,7 +52,11 @@ def programs(build: Build) -> list[str]:
 
 def program(build: Build, name: str) -> str:
     if name not in programs(build):
-        raise InputError(f"this build has no {name}", suggest(name, programs(build)))
+        again = shlex.join(build.reference.request.overrides) if build.reference else ""
+        add = " ".join(
+            filter(None, ("rocmforge build", build.manifest.recipe, again, shlex.quote(f"--set=binaries=+{name}")))
+        )
+        raise InputError(f"this build has no {name}", f"{suggest(name, programs(build))}\nto build it too: {add}")
     return str(build.path / "bin" / name)
 
 

@@ -43,5 +43,5 @@ def text(made: Manifest, form: str) -> str:
         return files.pretty_json(provenance(made)).decode()
     if form not in _TEMPLATES:
         raise InputError(f"{form} is not a format", suggest(form, [*_TEMPLATES, "slsa"]))
-    program = "llama-server" if "llama-server" in made.plan.binaries else made.plan.binaries[0]
+    program = "llama-server" if "llama-server" in made.plan.binaries else made.plan.binaries[-1]
     return templates.render(_TEMPLATES[form], made=made, plan=made.plan, program=program)

@@ -1,0 +1,67 @@
+"""Trees that do not follow today's llama.cpp: the miniature project, changed as real ones differ."""
+
+import subprocess
+from pathlib import Path
+
+from helpers import MINI
+
+LISTS = (MINI / "CMakeLists.txt").read_text()
+CPU = "backend: cpu\n"
+
+
+def programs(built):
+    return sorted(path.name for path in Path(built["path"], "bin").iterdir() if "." not in path.name)
+
+
+def test_a_tree_of_2024(cli, mini, recipe, lend, debian, tmp_path):
+    """Another backend option, libraries outside bin/, libcurl, and a version that only git can tell."""
+    lend(debian)
+    lists = LISTS.replace("GGML_HIP ", "GGML_HIPBLAS ").replace("(GGML_HIP)", "(GGML_HIPBLAS)")
+    lists = lists.replace("set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)\n", "")
+    stamp = "include(cmake/build-info.cmake)\nset(LLAMA_BUILD_COMMIT ${BUILD_COMMIT})\n"
+    stamp += "set(LLAMA_BUILD_NUMBER ${BUILD_NUMBER})\n"
+    curl = 'option(LLAMA_CURL "" ON)\nif (LLAMA_CURL)\n    find_package(CURL REQUIRED)\nendif()\n'
+    lists = lists.replace("include_directories", f"{stamp}{curl}include_directories")
+    mini.commit({"CMakeLists.txt": lists, "cmake/build-info.cmake": "set(BUILD_NUMBER 0)\nset(BUILD_COMMIT unknown)"})
+    recipe(mini, "toolchain: debian\ngfx: gfx1201\nbinaries: llama-cli\n")
+    built = cli.json("build", "mine")
+    assert f"version: 2 ({mini.head[:9]})" in cli("run", "mine", "--", "llama-cli", "--version").stderr
+    assert "option  !" not in cli.error("reproduce", "mine")
+    subprocess.run([Path(built["path"], "build.sh"), tmp_path / "by hand"], check=True, capture_output=True)
+    for name in ("bin/libggml-hip.so", "bin/libllama-common.so"):
+        assert (tmp_path / "by hand" / name).read_bytes() == Path(built["path"], name).read_bytes()
+
+
+def test_a_tree_without_the_backend_is_refused_before_it_compiles(cli, mini, recipe, lend, debian):
+    lend(debian)
+    mini.commit({"CMakeLists.txt": LISTS.replace("GGML_VULKAN", "MINI_OTHER")})
+    recipe(mini, "toolchain: debian\nbackend: vulkan\n")
+    said = cli.error("build", "mine", status=1)
+    assert "no option for the vulkan backend" in said and "compile" not in said
+
+
+def test_a_library_that_is_only_loaded_at_run_time_is_kept(cli, mini, recipe):
+    sidecar = 'add_library(spec_a SHARED ggml/src/ggml.c)\nset_target_properties(spec_a PROPERTIES PREFIX "")\n'
+    mini.commit({"CMakeLists.txt": f"{LISTS}{sidecar}add_library(b MODULE ggml/src/ggml.c)\n"})
+    recipe(mini, CPU)
+    cli("build", "mine")
+    assert {"bin/spec_a.so", "bin/libb.so"} <= {output["path"] for output in cli.json("show", "mine")["outputs"]}
+
+
+def test_the_usual_programs_are_those_that_the_tree_has(cli, mini, recipe):
+    mini.commit({"CMakeLists.txt": ("llama-bench llama-perplexity", "llama-quantize llama-tts")})
+    recipe(mini, CPU)
+    usual = ["llama-cli", "llama-quantize", "llama-server"]
+    assert programs(cli.json("build", "mine")) == usual
+    advice = cli.error("run", "mine", "--", "llama-tts").splitlines()[-1].partition("rocmforge ")[2]
+    assert programs(cli.json(*advice.split())) == [*usual, "llama-tts"]
+    assert programs(cli.json("build", "mine", "--set=binaries=all")) == [*usual, "llama-tts", "test-backend-ops"]
+    said = cli.error("build", "mine", "--set=binaries=ggml")
+    assert "choose from llama-cli, llama-quantize, llama-server, llama-tts, test-backend-ops" in said
+
+
+def test_another_project_has_its_own_usual_programs(cli, mini, recipe):
+    lists = LISTS.replace("project(mini", 'project("whisper.cpp"').replace("llama-server llama-cli", "whisper-cli")
+    mini.commit({"CMakeLists.txt": lists})
+    recipe(mini, CPU)
+    assert programs(cli.json("build", "mine")) == ["whisper-cli"]
