@@ -145,6 +145,14 @@ def test_a_patch_that_is_not_whole_is_refused(repo, spoil, cause):
         patchfile.parse("x.patch", spoil(repo.mail()))
 
 
+@pytest.mark.parametrize(("old", "new"), [(b"\n", b" \n"), (b"a line", b"a\tline")])
+def test_changed_white_space_is_named(repo, applied, old, new):
+    repo.commit({"a.txt": ("a line 5\n", "five\n")})
+    with pytest.raises(TreeError) as raised:
+        applied(repo.raw("diff", "HEAD~").replace(old, new))
+    assert "spaces, tabs or line ends" in raised.value.fix
+
+
 def test_no_author_or_message_is_in_a_recorded_diff(repo, applied, store):
     repo.commit({"one": "1\n"}, "first secret")
     repo.commit({"two": "2\n"}, "second secret")

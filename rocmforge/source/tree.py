@@ -16,6 +16,8 @@ from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import NO_BREAK_FIX, Change, Message
 from rocmforge.wording import abbrev
 
+_SPACES_FIX = "its spaces, tabs or line ends are not the source's: if it was pasted, save the raw file instead"
+
 
 @dataclass(frozen=True)
 class Patched:
@@ -33,6 +35,8 @@ class Patched:
 def _refusal(change: Change, commit: str, cause: str, fix: str | None = None) -> TreeError:
     if "\u00a0".encode() in change.diff:
         fix = NO_BREAK_FIX
+    elif re.search(rb"(?m)^\+\+\+ .* $", change.diff):
+        fix = _SPACES_FIX
     fix = fix or "pin the commit that it was written for, and move it with `rocmforge rebase`"
     return TreeError(f"{change.name} does not apply to {abbrev(commit)}\n{cause}", fix)
 
@@ -52,7 +56,8 @@ def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]
                 if not git.run(*apply, "--reverse", "--check", input=change.diff, env=env, check=False).returncode:
                     fix = f"drop it from the recipe, or pass --without {change.name}"
                     raise TreeError(f"{change.name} is already in {abbrev(commit)} or an earlier patch", fix)
-                raise _refusal(change, commit, said)
+                loosely = git.run(*apply, "--ignore-whitespace", "--check", input=change.diff, env=env, check=False)
+                raise _refusal(change, commit, said, None if loosely.returncode else _SPACES_FIX)
             trees.append(git("write-tree", env=env))
     return trees
 
