@@ -44,6 +44,8 @@ def diff(*args, cwd):
     [
         "format-patch --stdout -p -2",
         "format-patch --stdout -2 --cover-letter --interdiff=HEAD~",
+        "format-patch --stdout -2 --cover-letter",
+        "format-patch --stdout -2 --start-number=0",
         "format-patch --stdout -2 --attach",
         "format-patch --stdout -2 -U0",
         "show HEAD~ HEAD",

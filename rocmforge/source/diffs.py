@@ -18,7 +18,7 @@ _HEADER = re.compile(
     rb"(?:--- (.*)\n\+\+\+ (.*)\n|GIT binary patch\n(?:(?:literal|delta) \d+\n(?:[A-Za-z]\S+\n)++\n?)++)?"
 )
 _NEXT_HUNK = re.compile(rb"\n*+(?=@@ -)")
-_HUNK_END = re.compile(rb"(?m)^(?:[^-+ \\\n]|--- .*\n\+\+\+ .*\n@@ -)|\Z")
+_HUNK_END = re.compile(rb"\n(?=[^-+ \\\n]|--- .*\n\+\+\+ .*\n@@ -)")
 _SIGNATURE = re.compile(rb"(?m)^-- ?\n\s*+\Z")
 _CHANGED_LINE = re.compile(rb"(?m)^(?:\+|-(?!-+ ?$))")
 # What may not stand outside a file's hunks, with the cause and the fix.
@@ -101,8 +101,8 @@ def _length(body: bytes, old: int, new: int) -> int | None:
 
 def _body(text: bytes, header: re.Match[bytes]) -> bytes:
     """All lines after a hunk's header that could belong to it."""
-    following = _HUNK_END.search(text, header.end())
-    return text[header.end() : following and following.start()]
+    following = _HUNK_END.search(text, header.end() - 1)
+    return text[header.end() : following and following.end()]
 
 
 def is_in_hunk(text: bytes, position: int) -> bool:

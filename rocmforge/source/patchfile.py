@@ -19,7 +19,7 @@ _DIFFSTAT_END = re.compile(
     rb"(?m)^ \d+ files? changed.*\n(?: (?:create|delete|rename|copy|mode|rewrite) .*\n)*+\n(?=diff --git )"
 )
 _RULE = re.compile(rb"(?m)^---\n(?=\n*+(?:diff --git |--- .*\n\+\+\+ |\Z))")
-_COVER_LETTER = re.compile(rb"(?m)^Subject: \[[^]\n]*\b0+/\d+\]")
+_NUMBER_ZERO = re.compile(rb"(?m)^Subject: \[[^]\n]*\b0+/\d+\]")
 # What diff and svn print between the files of one patch. Any other text starts the next patch.
 _BETWEEN_FILES = re.compile(rb"(?:(?:(?:diff |Index: |={10}|Only in |Common subdirectories: ).*|[ \t]*)\n)*+")
 _LOG_HEADER = re.compile(r"commit [0-9a-f]{7,}.*\n(?:Merge: .*\n)?Author: +(.*)\n(?:\w+: .*\n)*+\n((?:    .*\n|\n)*+)")
@@ -109,8 +109,10 @@ def _end_of_words(mail: bytes) -> int:
     """Where to start looking for a mail's diff, since its message may quote another."""
     if not mail.startswith(b"From"):
         return 0
-    if _COVER_LETTER.search(mail.partition(b"\n\n")[0]):
-        return len(mail)
+    if _NUMBER_ZERO.search(mail.partition(b"\n\n")[0]):  # a cover letter, unless the series starts at 0
+        first = diffs.START.search(mail)
+        if not first or re.search(rb"(?m)^Interdiff.*:$", mail[: first.start()]):
+            return len(mail)
     marks = [_DIFFSTAT_END.search(mail)]
     marks += [next((rule for rule in _RULE.finditer(mail) if not diffs.is_in_hunk(mail, rule.start())), None)]
     end = next((mark.end() for mark in marks if mark), 0)
