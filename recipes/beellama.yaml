@@ -5,6 +5,7 @@ source:
 backend: hip
 rocm: ">=6.3"
 built_with: []  # never built for real
+cards: [gfx1100]
 gfx: [gfx1100]
 cmake:
   GGML_CUDA_FA_ALL_QUANTS: ON

@@ -9,6 +9,7 @@ patches:
 backend: hip
 rocm: ">=7.2"
 built_with: []  # never built for real; only the whole of rdna-boosts has a published tree
+cards: [rdna3, gfx1150, gfx1151, rdna4]
 gfx: [gfx1200, gfx1201]
 # The author's configuration.
 cpu: native

@@ -2,6 +2,7 @@ description: Stock llama.cpp for Strix Halo, with the settings that keep its KV 
 extends: upstream
 rocm: ">=7.2"
 built_with: []  # never built for real
+cards: [gfx1151]
 gfx: [gfx1151]
 when:
   - gfx: gfx1151

@@ -1,7 +1,9 @@
 """How the library reports progress. The base class is silent."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+Confirm = Callable[[list[str]], None]  # is shown whose code would run, and raises to refuse it
 
 
 class Step:

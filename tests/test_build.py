@@ -72,7 +72,7 @@ def test_a_hip_build_from_recipe_to_run(cli, mini, recipe, lend, debian, gpus, p
     assert cli.json("build", "mine", "--gfx", "rdna4") == built | {"reused": True}
     cli("remove", built["path"])
     assert cli.json("list") == []
-    assert "no build is called mine" in cli.error("show", "mine")
+    assert "no build is called mine" in cli.error("verify", "mine")
 
 
 def test_the_cache_changes_no_byte_and_says_what_changed(cli, mini, recipe, lend, debian):

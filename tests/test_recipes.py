@@ -130,19 +130,8 @@ def test_damaged_recipes_give_input_errors_only(home, project):
 
 
 def test_shipped_files_check_and_match_the_schema(cli):
-    names = [
-        "beellama",
-        "bf16-kv",
-        "cpu",
-        "gen-speed",
-        "rdna-boosts",
-        "rdna4-matmul",
-        "rdna4-tunables",
-        "strix-halo",
-        "upstream",
-        "vulkan",
-    ]
-    assert [item["name"] for item in cli.json("recipes")] == names == [item["name"] for item in cli.json("check")]
+    names = sorted(path.stem for path in CHECKOUT.glob("recipes/*.yaml"))
+    assert sorted(item["name"] for item in cli.json("recipes")) == names == [item["name"] for item in cli.json("check")]
     for kind, folder in (("recipe", "recipes"), ("stack", "patches")):
         schema = json.loads(cli("schema", kind).stdout)
         for path in (CHECKOUT / folder).glob("*.yaml"):

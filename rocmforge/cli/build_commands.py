@@ -31,6 +31,7 @@ def _as_script(preview: "Preview") -> str:
 @click.option("--dev", is_flag=True, help="Keep one build folder outside the store, and compile only what changed.")
 @click.option("--why", is_flag=True, help="List the files whose GPU code changed since the recipe's last build.")
 @click.option("--dry-run", is_flag=True, help="Print the CMake call; fetch and install nothing.")
+@options.yes
 @output.json_option
 def build(
     what: str,
@@ -48,6 +49,7 @@ def build(
     dev: bool,
     why: bool,
     dry_run: bool,
+    yes: bool,
     as_json: bool,
 ) -> None:
     """Build RECIPE, and print the build's folder.
@@ -61,7 +63,8 @@ def build(
     if dry_run:
         preview = rocmforge.preview(home, request)
         return output.result(as_json, preview, _as_script(preview))
-    done = rocmforge.build(home, request, name=name, jobs=jobs, cache=not no_cache, dev=dev)
+    confirm = output.asker(home, "Pin this commit, and build it?", yes)
+    done = rocmforge.build(home, request, name=name, jobs=jobs, cache=not no_cache, dev=dev, confirm=confirm)
     home.report.note(f"{'already built' if done.reused else 'built'}: {abbrev(done.id)}")
     summary = {"id": done.id, "path": done.path, "manifest": done.build.manifest_path, "reused": done.reused}
     more: dict[str, object] = {"name": done.name}

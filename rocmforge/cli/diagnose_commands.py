@@ -41,6 +41,8 @@ def doctor(what: str | None, report: bool, as_json: bool) -> None:
 
     diagnosis = rocmforge.doctor(output.home(), what)
     findings, facts = diagnosis.findings, diagnosis.facts
+    if suited := [recipe.name for recipe in rocmforge.recipes(output.home()) if recipe.for_this_gpu and recipe.shipped]:
+        facts["recipes"] = f"made for this GPU: {', '.join(suited)}"
     if report:
         findings = [public(finding) for finding in findings]
         text = templates.render("doctor.md", facts=facts, findings=findings).rstrip("\n")

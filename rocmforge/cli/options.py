@@ -34,6 +34,7 @@ machine = together(
     click.option("--gfx", metavar="LIST", help="Targets, families or cards: gfx1201, rdna4, R9700."),
     click.option("-j", "--jobs", type=click.IntRange(1), help="Compilers at once. Default: what fits the memory."),
 )
+yes = click.option("--yes", is_flag=True, help="Do not ask.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 # These two are keys of a recipe's `checks`.
 checking = together(

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from rocmforge.errors import RocmforgeError
-from rocmforge.progress import Reporter, Step
+from rocmforge.errors import InputError, RocmforgeError
+from rocmforge.progress import Confirm, Reporter, Step
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -143,3 +143,18 @@ def home() -> "Home":
     from rocmforge.home import Home
 
     return Home.default(Terminal())
+
+
+def asker(home: "Home", question: str, yes: bool) -> Confirm:
+    """Shows whose code would run, and asks on the terminal unless --yes was given."""
+
+    def ask(lines: list[str]) -> None:
+        home.report.note("\n".join(lines).replace("\n", "\n     "))
+        if yes:
+            return
+        if not sys.stdin.isatty():
+            fix = "read the above, and pass --yes"
+            raise InputError("this runs someone's code, and there is no terminal to ask on", fix)
+        click.confirm(question, abort=True, err=True)
+
+    return ask

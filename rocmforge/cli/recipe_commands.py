@@ -9,13 +9,19 @@ from rocmforge.cli import output
 @click.command()
 @output.json_option
 def recipes(as_json: bool) -> None:
-    """List the recipes that can be built by name."""
+    """List the recipes that can be built by name. Those for your GPU come first."""
     items = rocmforge.recipes(output.home())
     rows = (
-        (item.name, "shipped" if item.shipped else item.path, ", ".join(item.built_with) or "never", item.description)
+        (
+            item.name,
+            "your GPU" if item.for_this_gpu else " ".join(item.cards) or "any",
+            "shipped" if item.shipped else item.path,
+            ", ".join(item.built_with) or "never",
+            item.description,
+        )
         for item in items
     )
-    output.table(as_json, items, ("name", "from", "built with ROCm", "description"), rows)
+    output.table(as_json, items, ("name", "for", "from", "built with ROCm", "description"), rows)
 
 
 @click.command()
@@ -34,7 +40,7 @@ def check(names: tuple[str, ...], fetch: bool, as_json: bool) -> None:
         recipe = load.load(home, name)
         patchstore.check_local(GitStore(home), recipe)
         load.check_owned(recipe)
-        patched = tree.prepare(GitStore(home), recipe) if fetch else None
+        patched = tree.prepare(GitStore(home), recipe) if fetch and recipe.commit else None
         items.append({"name": recipe.name, "path": recipe.path, "tree": patched and patched.tree})
     output.result(as_json, items, "\n".join(f"ok {item['path']}" for item in items))
 
@@ -44,7 +50,9 @@ def check(names: tuple[str, ...], fetch: bool, as_json: bool) -> None:
 @click.option("--extends", default="upstream", show_default=True, help="The recipe to start from.")
 @click.option("--repo", metavar="URL", help="Build this repo instead, pinned at --at or its newest commit.")
 @click.option("--at", metavar="REF", help="Pin this branch, tag or commit.")
-@click.option("--from-cmake", "pasted", metavar="COMMAND|FILE|-", help="Take the options from a CMake command.")
+@click.option(
+    "--from-cmake", "pasted", metavar="COMMAND|FILE|-", help="Take the source and the options from a pasted script."
+)
 @click.option("--from-manifest", "built", metavar="BUILD", help="Take everything from a manifest or a bundle.")
 @output.json_option
 def new(
@@ -61,7 +69,7 @@ def new(
 
         path = new_recipe.of_build(home, sharing.manifest_of(home, built), name)
     else:
-        path = new_recipe.new(home, name, extends, repo, at, imported.keys)
+        path = new_recipe.of_script(home, name, extends, repo, at, imported)
     for setting, reason in imported.dropped.items():
         home.report.note(f"dropped {setting}: {reason}")
     output.result(as_json, {"name": path.stem, "path": path, "dropped": imported.dropped}, path)

@@ -1,7 +1,7 @@
 """verify, diff, reproduce, pack, install, sign and export."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,33 +9,17 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
-from rocmforge.errors import InputError
 from rocmforge.wording import counted
 
 if TYPE_CHECKING:
-    from rocmforge.home import Home
     from rocmforge.share.diff import Difference
 
 _DESCRIPTIONS = ("markdown", "slsa", "containerfile")
 _ENTRIES = ("llama-swap", "start-llama", "systemd")
-_yes = click.option("--yes", is_flag=True, help="Do not ask.")
 _signed = options.together(
     click.option("--signers", type=Path, help="An ssh allowed-signers file. One of them must have signed."),
     click.option("--signature", type=Path, help="Default: FILE.sig, beside the file."),
 )
-
-
-def _asker(home: "Home", question: str, yes: bool) -> Callable[[list[str]], None]:
-    def ask(lines: list[str]) -> None:
-        home.report.note("\n".join(lines).replace("\n", "\n     "))
-        if yes:
-            return
-        if not sys.stdin.isatty():
-            fix = "read the above, and pass --yes"
-            raise InputError("this runs someone's code, and there is no terminal to ask on", fix)
-        click.confirm(question, abort=True, err=True)
-
-    return ask
 
 
 def _differences(found: Sequence["Difference"], as_json: bool, last: str, **more: object) -> None:
@@ -78,7 +62,7 @@ def diff_builds(a: str, b: str, as_json: bool) -> None:
 @options.machine
 @click.option("--cache", is_flag=True, help="Use the compile cache. It proves less, and the build can write to it.")
 @_signed
-@_yes
+@options.yes
 @output.json_option
 def reproduce(
     what: str,
@@ -97,7 +81,7 @@ def reproduce(
     done = rocmforge.reproduce(
         home,
         what,
-        confirm=_asker(home, "Fetch and build this?", yes),
+        confirm=output.asker(home, "Fetch and build this?", yes),
         gfx=gfx,
         rocm=rocm,
         toolchain=toolchain,
@@ -129,12 +113,12 @@ def pack(build: str, path: Path, runtime: bool, sources: bool, as_json: bool) ->
 @click.command()
 @click.argument("what", metavar="FILE_OR_URL")
 @_signed
-@_yes
+@options.yes
 @output.json_option
 def install(what: str, signers: Path | None, signature: Path | None, yes: bool, as_json: bool) -> None:
     """Put a bundle's build in the store, without compiling."""
     home = output.home()
-    confirm = _asker(home, "Only `reproduce` can show that the binaries are built from this. Install them?", yes)
+    confirm = output.asker(home, "Only `reproduce` can show that the binaries are built from this. Install them?", yes)
     build = rocmforge.install(home, what, confirm=confirm, signers=signers, signature=signature)
     output.result(as_json, {"id": build.id, "path": build.path}, build.path)
 

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,9 +10,35 @@ import rocmforge
 from rocmforge.cli import options, output
 from rocmforge.wording import abbrev
 
+if TYPE_CHECKING:
+    from rocmforge.recipe.model import Recipe
+
 
 def _joined(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part)
+
+
+def _as_lines(fields: dict[str, str]) -> str:
+    return "\n".join(f"{name:<11}" + (value or "-").replace("\n", "\n" + " " * 11) for name, value in fields.items())
+
+
+def _recipe_fields(recipe: "Recipe") -> dict[str, str]:
+    from rocmforge.plan import public_url
+
+    commit = recipe.commit or f"{recipe.track}, to be pinned by the first build"
+    patches = (entry.stack or entry.where for entry in recipe.entries)
+    return {
+        "recipe": f"{recipe.name}, which has no build here yet",
+        "about": recipe.description,
+        "source": f"{public_url(recipe.repo)} {commit}",
+        "patches": "\n".join(dict.fromkeys(patches)),
+        "for": " ".join((*recipe.backends, *recipe.cards)),
+        "rocm": recipe.rocm or "any",
+        "built": f"with ROCm {', '.join(recipe.built_with)}" if recipe.built_with else "never, as far as it says",
+        "options": " ".join([*(f"{name}={value}" for name, value in recipe.cmake.items()), *recipe.hip_flags]),
+        "env": " ".join(f"{name}={value}" for name, value in recipe.env.items()),
+        "path": str(recipe.path),
+    }
 
 
 @click.command("list")
@@ -63,8 +90,14 @@ def status(as_json: bool) -> None:
 @click.argument("build")
 @output.json_option
 def show(build: str, as_json: bool) -> None:
-    """Show what BUILD holds. With --json, its whole manifest."""
-    found = rocmforge.find(output.home(), build)
+    """Show what BUILD holds. With --json, its whole manifest. For a recipe with no build, show what it would."""
+    from rocmforge.workflows import inventory
+
+    home = output.home()
+    if recipe := inventory.unbuilt(home, build):
+        fields = _recipe_fields(recipe)
+        return output.result(as_json, fields, _as_lines(fields))
+    found = rocmforge.find(home, build)
     made = found.manifest
     plan, who = made.plan, made.plan.toolchain
     fields = {
@@ -84,8 +117,7 @@ def show(build: str, as_json: bool) -> None:
         "made by": f"rocmforge {made.observed.get('rocmforge', '0.2.0 or earlier')}, CMake {plan.cmake_version}",
         "path": str(found.path),
     }
-    lines = (f"{name:<11}{(value or '-').replace(chr(10), chr(10) + ' ' * 11)}" for name, value in fields.items())
-    output.result(as_json, made, "\n".join(lines))
+    output.result(as_json, made, _as_lines(fields))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

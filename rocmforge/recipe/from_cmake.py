@@ -11,6 +11,7 @@ from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import load_table
 from rocmforge.recipe import gfx, values
+from rocmforge.recipe.from_git import ScriptSource
 
 MAX_BYTES = 1 << 20
 WHERE = "the pasted command"
@@ -37,6 +38,7 @@ class Imported:
 
     keys: dict[str, Any] = field(default_factory=dict)
     dropped: dict[str, str] = field(default_factory=dict)  # the reason for each setting left out
+    source: ScriptSource = field(default_factory=ScriptSource)
 
 
 def _commands(script: str) -> Iterator[list[str]]:
@@ -72,8 +74,8 @@ def _expand(word: str, variables: dict[str, str]) -> str:
     return expanded
 
 
-def _read(script: str) -> tuple[dict[str, str], dict[str, str], list[str]]:
-    """The variables, the -D options, and the targets that the script builds."""
+def _read(script: str, source: ScriptSource) -> tuple[dict[str, str], dict[str, str], list[str]]:
+    """The variables, the -D options, and the targets that the script builds. Its other commands go to `source`."""
     variables: dict[str, str] = {}
     options: dict[str, str] = {}
     targets: list[str] = []
@@ -86,7 +88,7 @@ def _read(script: str) -> tuple[dict[str, str], dict[str, str], list[str]]:
             elif word.rpartition("/")[2] == "cmake":
                 break
             elif word not in ("export", "env", "sudo", "time", "RUN"):
-                words = iter(())
+                source.take([word, *(_expand(raw, variables).replace(_UNKNOWN, "$?") for raw in words)])
                 break
         arguments = [
             part
@@ -146,10 +148,11 @@ def _take(result: Imported, name: str, value: str) -> None:
 
 def parse(script: str) -> Imported:
     """Read a pasted command or script."""
-    variables, options, targets = _read(script)
+    result = Imported()
+    variables, options, targets = _read(script, result.source)
     if not options:
         raise InputError("found no cmake command with -D options", "paste the line that configures the build", WHERE)
-    result = Imported()
+    result.dropped |= result.source.dropped
     for name, value in variables.items():
         if name in _FLAG_VARIABLES:
             options.setdefault(_FLAG_VARIABLES[name], value)

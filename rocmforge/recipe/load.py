@@ -81,6 +81,7 @@ _REPLACED: dict[str, Callable[[Any, str], object]] = {
     "toolchain": lambda value, where: values.name(value, "toolchain name", where),
     "rocm": values.version_range,
     "gfx": gfx.parse,
+    "cards": gfx.parse,
     "cpu": _cpu,
     "rccl": _rccl,
     "sysroot": values.switch,
@@ -150,6 +151,8 @@ def merge(home: Home, base: Recipe, keys: RecipeKeys, document: Document) -> Rec
     if keys.binaries is not None:
         places["binaries"] = document.where("binaries")
         changes["binaries"] = _binaries(base.binaries, keys.binaries, places["binaries"])
+    if keys.source and keys.source.track:
+        places["track"] = document.where("source", "track")
     if keys.source and keys.source.commit:
         places["source"] = document.where("source", "commit")
     options = _options(keys.cmake, document, ("cmake",), places)
@@ -214,7 +217,7 @@ def from_document(home: Home, document: Document, chain: tuple[Path, ...] = ()) 
     )
     if not chain:
         values.name(recipe.name, "recipe name", str(path))
-    if not chain and not (recipe.repo and recipe.commit):
+    if not chain and not (recipe.repo and (recipe.commit or "track" in recipe.locations)):
         missing = "source.commit" if recipe.repo else "source.repo"
         raise InputError(f"the recipe has no {missing}", "add it, or `extends: upstream`", document.where("source"))
     return recipe

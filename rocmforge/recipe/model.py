@@ -62,6 +62,7 @@ class Recipe(msgspec.Struct, frozen=True):
     rocm: str | None = None
     built_with: tuple[str, ...] = ()
     gfx: tuple[str, ...] = ()
+    cards: tuple[str, ...] = ()
     cpu: str = "native"
     rccl: str = "off"
     sysroot: bool = True

@@ -110,6 +110,7 @@ class RecipeKeys(Keys, frozen=True):
     rocm: Annotated[str | None, Meta(description='A version or a range, such as ">=7.2"')] = None
     built_with: Annotated[Words | None, Meta(description="ROCm versions that have built this file")] = None
     gfx: Annotated[Words | None, Meta(description="Used when --gfx is absent and no GPU is found")] = None
+    cards: Annotated[Words | None, Meta(description="The GPUs that it is made for; default any")] = None
     cpu: Annotated[str | None, Meta(description="native, or x86-64, x86-64-v2, -v3, -v4; +FEATURE adds one")] = None
     rccl: Annotated[str | None, Meta(description="on, off, or auto: on where the toolchain has it")] = None
     sysroot: Annotated[str | None, Meta(description="off: AMD's compiler uses this machine's glibc")] = None

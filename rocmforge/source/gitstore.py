@@ -114,6 +114,10 @@ class GitStore:
 
     def obtain(self, commit: str, repo: str, mirrors: Sequence[Mirror] = (), where: str | None = None) -> str:
         """Make sure that a commit is here, and give its full hash."""
+        if not commit:
+            raise InputError(
+                "this recipe pins no commit yet", "its first `rocmforge build` shows one, and pins it", where
+            )
         if full := self.held(commit):
             return full
         from rocmforge.source import archives

@@ -12,7 +12,8 @@ from rocmforge.builder.resolve import BuildOptions
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
-from rocmforge.recipe import lookup, values, withdrawn
+from rocmforge.progress import Confirm
+from rocmforge.recipe import load, lookup, values, withdrawn
 from rocmforge.recipe.model import Recipe
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.tree import Patched
@@ -115,10 +116,12 @@ def build(
     jobs: int | None = None,
     cache: bool = True,
     dev: bool = False,
+    confirm: Confirm | None = None,
 ) -> BuildResult:
     """Build a Request, and give the build a name: `name` if that is given, and else the recipe's where that is safe.
 
-    With `dev`, it builds in a kept folder outside the store, and no name moves.
+    With `dev`, it builds in a kept folder outside the store, and no name moves. `confirm` is shown the commit of a
+    recipe that pins none yet, and raises to refuse it.
     """
     if name is not None and dev:
         raise InputError("a --dev build stays outside the store, and has no name", "leave out --as")
@@ -128,6 +131,11 @@ def build(
     with home.block_gc():
         request, repeated = _whole_request(home, request)
         request = requested.with_pinned_pulls(home, request)
+        if os.path.isfile(request.recipe) and not (written := load.load(home, request.recipe)).commit:
+            from rocmforge.workflows import first_pin
+
+            first_pin.pin(home, written, confirm)
+            request = naming.current(home, request)
         recipe, patched = requested.source(home, request)
         wanted = name or repeated or recipe.name
         before = store.named(wanted)

@@ -10,9 +10,11 @@ from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.recipe import load, lookup, withdrawn
+from rocmforge.recipe.model import Recipe
 from rocmforge.runtime import use
 from rocmforge.store.builds import Build, Store
 from rocmforge.store.names import Request
+from rocmforge.toolchain import gpus
 from rocmforge.wording import abbrev
 from rocmforge.workflows import gc, naming, nightly_report
 
@@ -59,6 +61,8 @@ class RecipeSummary(msgspec.Struct):
     description: str
     backends: tuple[str, ...] = ()
     built_with: tuple[str, ...] = ()
+    cards: tuple[str, ...] = ()  # that it is made for; none means any
+    for_this_gpu: bool = False
 
 
 def find(home: Home, what: str | Path | Build) -> Build:
@@ -155,13 +159,21 @@ def status(home: Home) -> list[NameStatus]:
 
 
 def recipes(home: Home) -> list[RecipeSummary]:
-    """The recipes that can be built by name."""
-    rows = []
+    """The recipes that can be built by name: first those made for a GPU here, and last those made for others."""
+    rows, present = [], set(gpus.detect())
     for name, path in lookup.available(home, "recipes").items():
+        rows.append(row := RecipeSummary(name, path, lookup.is_shipped(path), ""))
         try:
             recipe = load.load(home, path)
-            about = (recipe.description, recipe.backends, recipe.built_with)
         except InputError as error:
-            about = (f"broken: {error.message}", (), ())
-        rows.append(RecipeSummary(name, path, lookup.is_shipped(path), *about))
-    return rows
+            row.description = f"broken: {error.message}"
+            continue
+        row.description, row.backends, row.built_with = recipe.description, recipe.backends, recipe.built_with
+        row.cards, row.for_this_gpu = recipe.cards, not present.isdisjoint(recipe.cards)
+    return sorted(rows, key=lambda row: (not row.for_this_gpu, bool(row.cards)))
+
+
+def unbuilt(home: Home, what: str) -> Recipe | None:
+    """The recipe of this name, if there is one and no build has the name."""
+    is_recipe = what in lookup.available(home, "recipes") or (what.endswith(lookup.SUFFIXES) and Path(what).is_file())
+    return load.load(home, what) if is_recipe and not Store(home).named(what) else None

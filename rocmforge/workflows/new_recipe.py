@@ -1,14 +1,16 @@
 """Writes a new recipe: one that extends another, one for a repo, or the recipe of a build."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Any
 
 from rocmforge.builder import from_manifest
-from rocmforge.errors import InputError
+from rocmforge.errors import InputError, RocmforgeError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.recipe import create, load, lookup, values
+from rocmforge.recipe.from_cmake import Imported
 from rocmforge.source import patchstore, pin
 from rocmforge.source.gitstore import GitStore
 from rocmforge.toolchain import debian
@@ -29,6 +31,36 @@ def new(home: Home, name: str, extends: str, repo: str | None, at: str | None, k
         if at:
             head["source"] = pin.source_keys(home, load.load(home, extends), at)
     return create.write(home, path, head | keys, {})
+
+
+def _patch_argument(repo: str, ref: str, own_repo: str) -> str:
+    """A merged ref as `patch add` takes it."""
+    pull = re.fullmatch(r"pull/(\d+)/(?:head|merge)", ref)
+    if pull and repo in ("", own_repo):
+        return pull[1]
+    if pull and repo.startswith("http"):
+        return f"{repo.removesuffix('.git')}/pull/{pull[1]}"
+    return f"{repo or own_repo}#{ref}"
+
+
+def of_script(home: Home, name: str, extends: str, repo: str | None, at: str | None, script: Imported) -> Path:
+    """Write the recipe of a pasted script: its source and what it merges are pinned. `repo` and `at` win over it."""
+    source, parent = script.source, "" if repo else load.load(home, extends).repo
+    is_fork = source.repo and source.repo.rstrip("/").removesuffix(".git") != parent.removesuffix(".git")
+    path = new(home, name, extends, repo or (source.repo if is_fork else None), at or source.ref, script.keys)
+    if source.merged:
+        from rocmforge.workflows import editing
+
+        wanted = [_patch_argument(*ref, source.repo or parent) for ref in source.merged]
+        try:
+            added = editing.add_patches(home, path, *wanted).rebase
+        except RocmforgeError:
+            path.unlink()
+            raise
+        if added.folder:
+            fix = f"resolve it in {added.folder}, then run: rocmforge rebase {path} --continue"
+            raise WorkError(f"{path} is written, but what the script merges has {added.trouble}", fix)
+    return path
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Verifies, compares, reproduces, packs, signs and installs what the user names: a build, a manifest or a bundle."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from rocmforge import files, jsonfile, manifest
 from rocmforge.builder.resolve import BuildOptions
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
+from rocmforge.progress import Confirm
 from rocmforge.recipe import withdrawn
 from rocmforge.runtime import tuning
 from rocmforge.share import (
@@ -24,8 +25,6 @@ from rocmforge.share.diff import Difference
 from rocmforge.store.builds import Build, Store
 from rocmforge.store.names import Request
 from rocmforge.workflows import inventory
-
-Confirm = Callable[[list[str]], None]  # is shown what would run, and raises to refuse it
 
 
 @dataclass(frozen=True)
