@@ -31,7 +31,7 @@ _DEPENDENCY_PRAGMA = re.compile(rb'dependency\s*\\*["<]')
 
 @dataclass(frozen=True)
 class Lookups:
-    """What the directives of some files may look up."""
+    """What the directives of one file may look up."""
 
     names: frozenset[str]
     computed: bool  # only the preprocessor can tell some of the names
@@ -83,17 +83,6 @@ def scan(text: bytes) -> Lookups:
         if b";" not in body:  # a macro with statements cannot stand in a condition
             fragments |= _FRAGMENTS.intersection(_WORD.findall(body)).difference(parameters)
     return Lookups(frozenset(map(os.fsdecode, names)), computed, *map(frozenset, (macros, probed_words, fragments)))
-
-
-def merged(all_lookups: Sequence[Lookups]) -> Lookups:
-    """The lookups of several files as one."""
-    return Lookups(
-        frozenset().union(*(lookups.names for lookups in all_lookups)),
-        any(lookups.computed for lookups in all_lookups),
-        frozenset().union(*(lookups.macros for lookups in all_lookups)),
-        frozenset().union(*(lookups.probed_words for lookups in all_lookups)),
-        frozenset().union(*(lookups.fragments for lookups in all_lookups)),
-    )
 
 
 def _spells(word: bytes, fragments: frozenset[bytes]) -> bool:

@@ -31,6 +31,7 @@ Claim = Callable[[str], AbstractContextManager[object]]  # a lock on a job, amon
 _DEP_LISTS = 4  # kept for one command
 _CLOCK_TICK_NS = 10_000_000  # by which a file's time stamp can lag the clock
 _SYSTEM_SEARCH = ("/usr/local/include", "/usr/include", "/usr/include/x86_64-linux-gnu")
+_GCC_TEMPORARY = re.compile(r"/tmp/cc\w{6}\.s")
 _ASSEMBLER_READS = "assembly that may read a file"
 
 
@@ -111,7 +112,7 @@ class Engine(CompileContext):
         self, invocation: Invocation, job: Job, argv: list[str], path: str, phase: str = "front end"
     ) -> tuple[bytes, list[str]]:
         """Run a form of the job, and return what it printed and the files that it read."""
-        options = [*self.no_clock, "-dependency-file", f"{path}.d", "-MT", "out", "-sys-header-deps"]
+        options = [*self.no_clock(invocation), "-dependency-file", f"{path}.d", "-MT", "out", "-sys-header-deps"]
         said = invocation.run(f"{job.side} {phase}", [*argv, *options], path)
         invocation.parsed = True
         return said, list(dict.fromkeys([*self.reads(invocation, f"{path}.d"), *self._libraries(invocation, job)]))
@@ -119,16 +120,17 @@ class Engine(CompileContext):
     def _libraries(self, invocation: Invocation, job: Job) -> list[str]:
         return [self.path_map.shorten(name, invocation.cwd) for name in job.values("-mlink-builtin-bitcode")]
 
-    def _is_small(self, invocation: Invocation, path: str) -> bool:
-        return self.host(os.path.join(invocation.cwd, path)).stat().st_size <= tokens.MAX_BYTES
+    def _size(self, invocation: Invocation, path: str) -> int:
+        return self.host(os.path.join(invocation.cwd, path)).stat().st_size
 
     def _by_tokens(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> _Compiled:
         """Level 2. A warning names its line, so a file that has one takes the slow way."""
-        if not tokens.suit(job.argv) or not self._is_small(invocation, job.argv[-1]):
+        if not tokens.suit(job.argv) or self._size(invocation, job.argv[-1]) > tokens.MAX_SOURCE:
             return self._by_ir(invocation, job, given, path)
         text = f"{path}.i"
         said, reads = self._front_end(invocation, job, job.preprocessor(), text, "preprocessor")
-        digest = not said and self._is_small(invocation, text) and tokens.digest(self.host(text).read_bytes())
+        usable = not said and self._size(invocation, text) <= tokens.MAX_PREPROCESSED
+        digest = tokens.digest(self.host(text).read_bytes()) if usable else None
         libraries = self.inputs.state(self._libraries(invocation, job), Preprocessor((), ()))
         if not digest or not libraries:
             return self._by_ir(invocation, job, given, path)
@@ -227,19 +229,25 @@ class Engine(CompileContext):
                     raise NotUnderstoodError(_ASSEMBLER_READS)
         return list(dict.fromkeys(reads))
 
+    def _gnu_as_read_files(self, invocation: Invocation, command: Command, depfile: str) -> bool:
+        """GNU's assembler also lists its own input, and the source's bare name though it does not open that."""
+        listed = inputs.read_depfile(self.path_map.on_host(depfile))
+        bare_name = os.path.basename(command.source)
+        names = {name for name in listed if not _GCC_TEMPORARY.fullmatch(name)}
+        beside = os.path.join(invocation.cwd, bare_name)
+        is_source = beside == os.path.join(invocation.cwd, command.source)
+        return bool(names - {bare_name}) or (not is_source and self.host(beside).exists())
+
     def _compile_whole(self, invocation: Invocation, command: Command, argv: list[str]) -> _Compiled:
         depfile = os.path.join(invocation.cwd, command.depfile or f"{invocation.scratch}d")
         options = [] if command.depfile else ["-MD", "-MF", depfile]
         assembled = f"{invocation.scratch}as"
         if command.is_gcc:
-            options += [*self.no_clock, "-Xassembler", f"--MD={assembled}"]
+            options += [*self.no_clock(invocation), "-Xassembler", f"--MD={assembled}"]
         reads = self._clang_reads(invocation, command) if command.is_clang else []
         output = self._output(invocation, "whole", [*argv, *options], os.path.join(invocation.cwd, command.output))
         reads = reads or self.reads(invocation, depfile)
-        # The assembler also lists its own input, which is gone by now, and the source's bare name.
-        if command.is_gcc and any(
-            path != reads[0] and self.host(path).exists() for path in self.reads(invocation, assembled)
-        ):
+        if command.is_gcc and self._gnu_as_read_files(invocation, command, assembled):
             raise NotUnderstoodError(_ASSEMBLER_READS)
         self.storage.put(key := self.key("output", output.sha256, files.sha256(output.said)), output)
         return _Compiled(output, key, reads)

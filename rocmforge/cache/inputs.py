@@ -117,8 +117,7 @@ class Inputs:
         self.path_map = path_map
         self._infos: dict[str, FileInfo] = {}
         self._listings: dict[str, tuple[int, frozenset[str]]] = {}
-        self._fixed_files: dict[str, Lookups] = {}
-        self._fixed_sets: dict[tuple[str, ...], Lookups] = {}
+        self._fixed: dict[str, Lookups] = {}
 
     def _info(self, path: str) -> FileInfo:
         host = self.path_map.on_host(path)
@@ -132,12 +131,10 @@ class Inputs:
             self._infos[path] = info
         return info
 
-    def _fixed_lookups(self, paths: tuple[str, ...]) -> Lookups:
-        if paths not in self._fixed_sets:
-            for path in set(paths).difference(self._fixed_files):
-                self._fixed_files[path] = _scan(self.path_map.on_host(path))[1]
-            self._fixed_sets[paths] = directives.merged([self._fixed_files[path] for path in paths])
-        return self._fixed_sets[paths]
+    def _fixed_lookups(self, path: str) -> Lookups:
+        if path not in self._fixed:
+            self._fixed[path] = _scan(self.path_map.on_host(path))[1]
+        return self._fixed[path]
 
     def _status(self, path: str) -> os.stat_result | None:
         try:
@@ -167,9 +164,9 @@ class Inputs:
             if path in seen or not (status := self._status(path)):
                 continue
             seen.add(path)
-            if not stat.S_ISDIR(status.st_mode) or path.endswith(".gch"):
+            if stat.S_ISREG(status.st_mode) or path.endswith(".gch"):
                 found[path] = status
-            elif depth < _MAX_DEPTH:
+            elif stat.S_ISDIR(status.st_mode) and depth < _MAX_DEPTH:
                 inside = parts & self._listing(path, status.st_ctime_ns)
                 pending += [(os.path.join(path, name), depth + 1) for name in inside]
         return dict(sorted(found.items()))
@@ -182,7 +179,7 @@ class Inputs:
         defined = "".join(f"#define {item.replace('=', ' ', 1)}\n" for item in preprocessor.definitions)
         try:
             infos = [self._info(path) for path in loose]
-            lookups = [self._fixed_lookups(tuple(filter(is_fixed, reads))), directives.scan(os.fsencode(defined))]
+            lookups = [*map(self._fixed_lookups, filter(is_fixed, reads)), directives.scan(os.fsencode(defined))]
             lookups += [info.lookups for info in infos]
             reachable = self._reachable(
                 {folder for folder in folders if not is_fixed(f"{folder}/")},

@@ -8,7 +8,9 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-MAX_BYTES = 32 << 20  # more than this is generated data, which has no comments to edit
+# More bytes than these are generated data, which has no comments to edit.
+MAX_SOURCE = 4 << 20
+MAX_PREPROCESSED = 32 << 20
 
 # Under these options, a comment or a macro's use can decide whether the compile fails, or what it warns of.
 # The driver itself adds the one for atomics, which depends on neither.
