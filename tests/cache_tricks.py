@@ -210,9 +210,6 @@ class Project:
             cached = self._results(sources, cache.argv)
         assert [name for name in sources if cached[name] != plain[name]] == []
         self.last = {name: cache.figures()[name] for name in ("unchanged", "same_code", "compiled", "plain")}
-        self.phases = set(cache.figures()["seconds"])
         objects = [output for output, _ in plain.values()]
         self.outcomes.update(self.last, failed=objects.count(None), builds=1)
-        parsed = any(phase.endswith("front end") for phase in self.phases)
-        self.outcomes["same_tokens"] += 0 if parsed else self.last["same_code"]
         return objects

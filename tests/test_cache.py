@@ -216,15 +216,6 @@ def test_host_code_is_compiled_once_for_all_targets_and_sizes(bench):
         assert "HIP host back end" not in bench.launcher.figures()["seconds"]
 
 
-def test_tokens_are_known_in_another_build_folder(bench, home, tmp_path, rocm_7_14):
-    first = bench("c++", "rocm_7_14")
-    second = Bench(home, rocm_7_14, tmp_path / "other", "c++")
-    assert first.compile() == "compiled"
-    second.write("source/second/value.h", "// remark\n#define VALUE 2\n")
-    assert second.compile() == "same_code"
-    assert "C++ front end" not in second.launcher.figures()["seconds"]
-
-
 def test_a_source_at_the_top_of_the_build_folder(bench):
     bench = bench("c++")
     bench.source = "top.cpp"

@@ -141,48 +141,17 @@ def test_a_shared_header_that_leaves_a_pragma_open(make, header, after):
     assert project.last["plain"] == 0
 
 
-@pytest.mark.parametrize("language", ["c", "c++", "hip"])
-def test_an_edit_that_leaves_the_tokens_needs_no_front_end(make, language):
-    project = make("clang", '#include "one.h"\n#include <stdio.h>', language)
-    project.write("first/one.h", "struct First;\nstruct Second;\n")
-    edited = "// remark\nstruct First;\n#define UNUSED\n#if 0\n" + "text\n" * 20 + "#endif\nstruct Second;\n"
-    project.build()
-    project.write("first/one.h", edited)
-    project.argv.append("-DALSO_UNUSED")
-    project.build()
-    assert project.outcomes["same_tokens"] == 1
+@pytest.mark.parametrize("use", PLACES)
+def test_code_that_knows_its_place(make, use):
+    project = make("clang", PLACES[use])
+    assert changes(project, lambda: project.write("main/a.src", f"\n{PLACES[use]}{OBSERVER}"))
 
 
-@pytest.mark.parametrize(
-    ("source", "before", "after"),
-    [
-        *((f"GAP{text}", "", "\n") for text in PLACES.values()),
-        ("int column =GAP__builtin_COLUMN();", " ", "   "),
-        ("#include <source_location>\nGAPint line = std::source_location::current().line();", "", "\n"),
-        ("#define UNROLL GAP", "2", "4"),
-        ('char text[] = R"(\nGAP\n)";', "#define A", "#define B"),
-        ('char text[] = R"(\nGAP)";', "", "\n"),
-        ("#pragma STDC FP_CONTRACT GAP\nfloat f(float a, float b) { return a * b + b; }", "ON", "OFF"),
-    ],
-)
-def test_what_the_tokens_do_not_show(make, source, before, after):
-    project = make("clang -std=c++20 -mfma", source.replace("GAP", before))
-    assert changes(project, lambda: project.write("main/a.src", source.replace("GAP", after) + OBSERVER))
-
-
-@pytest.mark.parametrize("first_line", ["", "#pragma GCC system_header"])
-def test_a_warning_comes_with_its_new_line(make, first_line):
+def test_a_warning_comes_with_its_new_line(make):
     project = make("clang", '#include "one.h"')
-    project.write("first/one.h", f"{first_line}\nvoid f() {{ int idle; }}\n")
-    changes(project, lambda: project.write("first/one.h", "\n\nvoid f() { int idle; }\n"))
+    project.write("first/one.h", "void f() { int idle; }\n")
+    assert not changes(project, lambda: project.write("first/one.h", "\n\nvoid f() { int idle; }\n"))
     assert "one.h:3:16: warning" in (project.work / "a.src.log").read_text()
-
-
-def test_an_error_that_a_macro_hid(make):
-    project = make("clang -Werror", "#define SAME (n == 1)\nint f(int n) { if (SAME) return 2; return 3; }")
-    assert all(project.build())
-    project.write("main/a.src", "\nint f(int n) { if ((n == 1)) return 2; return 3; }" + OBSERVER)
-    assert project.build() == [None]
 
 
 @pytest.mark.quick

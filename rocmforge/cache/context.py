@@ -53,6 +53,7 @@ class CompileContext:
         self.path_map = path_map
         self.storage = storage
         self.inputs = Inputs(path_map)
+        self.no_clock = ["-include", f"{path_map.folder}/{NO_CLOCK}"]
         self._answers: dict[object, Any] = {}
         self._locks: dict[object, threading.Lock] = {}
 
@@ -66,11 +67,6 @@ class CompileContext:
     def key(self, *parts: object) -> str:
         """The name of an entry, for this toolchain and this version of the cache."""
         return files.digest(VERSION, self.path_map.toolchain, parts)
-
-    def no_clock(self, invocation: Invocation) -> list[str]:
-        """The option that includes NO_CLOCK. Its path reaches the preprocessed text, so it is relative if it can be."""
-        folder = self.path_map.folder
-        return ["-include", NO_CLOCK if invocation.cwd == folder else f"{folder}/{NO_CLOCK}"]
 
     def host(self, path: str) -> Path:
         """The host's path for one of the compiler's."""

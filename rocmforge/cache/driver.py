@@ -80,15 +80,6 @@ class Job:
         argv[argv.index("-main-file-name") + 1] = os.path.basename(command.source)
         return Job((*argv[:-1], command.source), self.inputs)
 
-    def preprocessor(self) -> list[str]:
-        """Writes the preprocessed text, with the definitions of its macros."""
-        argv = self._without({"-fcuda-include-gpubinary"})
-        return [*("-E" if word in _ACTIONS else word for word in argv), "-dD"]
-
-    def without_macros(self) -> list[str]:
-        """The options that still matter once the text is preprocessed."""
-        return self._without({"-D", "-U"})
-
     def front_end(self) -> list[str]:
         """Writes the IR that the optimiser would have started from, with its use lists in order."""
         return _unoptimised(self.argv, "-emit-llvm-bc")

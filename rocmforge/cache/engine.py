@@ -3,8 +3,7 @@
 Each of clang's jobs is looked up on its own, so there is an entry for each gfx target:
 
 1. If the files that a job read are unchanged, its output is returned and no compiler starts.
-2. Else the preprocessor runs. If its tokens are known, their output is returned.
-3. Else the front end runs, and the back end is cached under the hash of the IR.
+2. Else the front end runs, and the back end is cached under the hash of the IR.
 """
 
 import os
@@ -12,14 +11,14 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
 import msgspec
 
 from rocmforge import files
-from rocmforge.cache import assembler, driver, inputs, ir, splice, tokens
+from rocmforge.cache import assembler, driver, inputs, ir, splice
 from rocmforge.cache.command import Command, NotUnderstoodError
 from rocmforge.cache.context import CompileContext, Invocation
 from rocmforge.cache.driver import Job
@@ -51,7 +50,6 @@ class _Compiled:
     key: str  # of the output
     reads: list[str]
     said: bytes = b""  # by the front end
-    token_key: str | None = None  # under which the output may be found from now on
 
 
 _STAND_IN = CachedOutput(splice.STAND_IN, files.sha256(splice.STAND_IN), b"")
@@ -86,11 +84,7 @@ class Engine(CompileContext):
             raise NotUnderstoodError("a precompiled header" if state else "a dependency list")
         invocation.said += [compiled.said, compiled.output.said]
         invocation.reads |= dict.fromkeys(compiled.reads)
-        if state.changed > began - _CLOCK_TICK_NS:  # it may not be what the compiler saw
-            return compiled.output
-        if compiled.token_key:
-            self.storage.put(compiled.token_key, compiled.key)
-        if state.complete:
+        if state.complete and state.changed <= began - _CLOCK_TICK_NS:  # else it may not be what the compiler saw
             known = self.storage.get(key, list[list[str]]) or []
             if compiled.reads not in known:
                 self.storage.put(key, [compiled.reads, *known][:_DEP_LISTS])
@@ -108,43 +102,16 @@ class Engine(CompileContext):
         with self.claim(key):
             return self._recall(invocation, key, preprocessor) or self._record(invocation, key, preprocessor, work)
 
-    def _front_end(
-        self, invocation: Invocation, job: Job, argv: list[str], path: str, phase: str = "front end"
-    ) -> tuple[bytes, list[str]]:
+    def _front_end(self, invocation: Invocation, job: Job, argv: list[str], path: str) -> tuple[bytes, list[str]]:
         """Run a form of the job, and return what it printed and the files that it read."""
-        options = [*self.no_clock(invocation), "-dependency-file", f"{path}.d", "-MT", "out", "-sys-header-deps"]
-        said = invocation.run(f"{job.side} {phase}", [*argv, *options], path)
+        options = [*self.no_clock, "-dependency-file", f"{path}.d", "-MT", "out", "-sys-header-deps"]
+        said = invocation.run(f"{job.side} front end", [*argv, *options], path)
         invocation.parsed = True
-        return said, list(dict.fromkeys([*self.reads(invocation, f"{path}.d"), *self._libraries(invocation, job)]))
-
-    def _libraries(self, invocation: Invocation, job: Job) -> list[str]:
-        return [self.path_map.shorten(name, invocation.cwd) for name in job.values("-mlink-builtin-bitcode")]
-
-    def _size(self, invocation: Invocation, path: str) -> int:
-        return self.host(os.path.join(invocation.cwd, path)).stat().st_size
-
-    def _by_tokens(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> _Compiled:
-        """Level 2. A warning names its line, so a file that has one takes the slow way."""
-        if not tokens.suit(job.argv) or self._size(invocation, job.argv[-1]) > tokens.MAX_SOURCE:
-            return self._by_ir(invocation, job, given, path)
-        text = f"{path}.i"
-        said, reads = self._front_end(invocation, job, job.preprocessor(), text, "preprocessor")
-        usable = not said and self._size(invocation, text) <= tokens.MAX_PREPROCESSED
-        digest = tokens.digest(self.host(text).read_bytes()) if usable else None
-        libraries = self.inputs.state(self._libraries(invocation, job), Preprocessor((), ()))
-        if not digest or not libraries:
-            return self._by_ir(invocation, job, given, path)
-        options = driver.portable(_keyed(job.without_macros(), given), self.path_map.folder)
-        key = self.key("tokens", options, libraries.digest, digest)
-        if (link := self.storage.get(key, str)) and (output := self.storage.get(link, CachedOutput)):
-            return _Compiled(output, link, reads)
-        compiled = self._by_ir(invocation, job, given, path)
-        if compiled.said or compiled.reads != reads:
-            return compiled
-        return replace(compiled, token_key=key)
+        libraries = [self.path_map.shorten(name, invocation.cwd) for name in job.values("-mlink-builtin-bitcode")]
+        return said, list(dict.fromkeys([*self.reads(invocation, f"{path}.d"), *libraries]))
 
     def _by_ir(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> _Compiled:
-        """Level 3."""
+        """Level 2."""
         bitcode = f"{path}.bc"
         said, reads = self._front_end(invocation, job, self._placed(invocation, job.front_end(), given), bitcode)
 
@@ -192,7 +159,8 @@ class Engine(CompileContext):
         return [job.bound(command) for job in jobs], warnings
 
     def _job(self, invocation: Invocation, job: Job, given: dict[int, CachedOutput], path: str) -> CachedOutput:
-        keyed = _keyed(job.argv, given)
+        # A key names an input by its content, not by its place in the plan.
+        keyed = _fill(job.argv, {index: output.sha256 for index, output in given.items()})
         if not job.compiles:  # all that it reads is in its key
             key = self.key("tool", keyed)
             if (output := self.storage.get(key, CachedOutput)) is None:
@@ -205,9 +173,7 @@ class Engine(CompileContext):
         folders = [self.path_map.shorten(name, invocation.cwd) for name in ("", *job.values(*driver.SEARCH_OPTIONS))]
         key = self.key("job", folders[0], driver.portable(keyed, self.path_map.folder))
         preprocessor = Preprocessor(tuple(folders), tuple(job.values("-D")))
-        return self._unless_unchanged(
-            invocation, key, preprocessor, partial(self._by_tokens, invocation, job, given, path)
-        )
+        return self._unless_unchanged(invocation, key, preprocessor, partial(self._by_ir, invocation, job, given, path))
 
     def split(self, invocation: Invocation, command: Command) -> bytes:
         """The object, from clang's jobs one by one."""
@@ -243,7 +209,7 @@ class Engine(CompileContext):
         options = [] if command.depfile else ["-MD", "-MF", depfile]
         assembled = f"{invocation.scratch}as"
         if command.is_gcc:
-            options += [*self.no_clock(invocation), "-Xassembler", f"--MD={assembled}"]
+            options += [*self.no_clock, "-Xassembler", f"--MD={assembled}"]
         reads = self._clang_reads(invocation, command) if command.is_clang else []
         output = self._output(invocation, "whole", [*argv, *options], os.path.join(invocation.cwd, command.output))
         reads = reads or self.reads(invocation, depfile)
@@ -273,11 +239,6 @@ class Engine(CompileContext):
             self.host(os.path.join(invocation.cwd, command.depfile)).write_bytes(
                 inputs.depfile(command.target or command.output, (os.path.join(self.path_map.folder, p) for p in loose))
             )
-
-
-def _keyed(argv: Sequence[str], given: dict[int, CachedOutput]) -> list[str]:
-    """A key names an input by its content, not by its place in the plan."""
-    return _fill(argv, {index: output.sha256 for index, output in given.items()})
 
 
 def _fill(argv: Sequence[str], values: dict[int, str]) -> list[str]:
