@@ -9,7 +9,7 @@ import tarfile
 import pytest
 from helpers import Repo, numbered, write
 
-from rocmforge import download
+from rocmforge import download, tarball
 from rocmforge.errors import InputError, TreeError, WorkError
 from rocmforge.plan import public_url
 from rocmforge.recipe import load
@@ -309,5 +309,5 @@ def test_an_archive_cannot_lead_outside(tmp_path, members):
             tar.addfile(member)
     (tmp_path / "into").mkdir()
     with pytest.raises(WorkError, match="unsafe"):
-        download.unpack(tmp_path / "a.tar", tmp_path / "into")
+        tarball.unpack(tmp_path / "a.tar", tmp_path / "into")
     assert not (tmp_path / "out").exists()

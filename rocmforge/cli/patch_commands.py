@@ -103,12 +103,14 @@ def export(folder: Path, recipe: str | None, branch: str, base: str | None, as_j
 
 
 def show_notices(notices: Sequence["Notice"]) -> None:
+    """Tell the user of pinned patches that have moved."""
     for notice in notices:
         builds = ", ".join(abbrev(id) for id in notice.builds) or "none"
         output.say("notice:", f"{notice.patch}: {notice.change}; builds with the old one: {builds}", "yellow")
 
 
 def show_backup(backup: str | Path | None) -> None:
+    """Tell the user where a backup is, if one was taken, and how to get it back."""
     from rocmforge.patches import backups
 
     if backup:

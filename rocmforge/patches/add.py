@@ -17,12 +17,14 @@ from rocmforge.recipe import adjust, lookup, stacks
 from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.recipe.schema import PatchKeys
-from rocmforge.source import patchstore
+from rocmforge.source import branches, patchstore
 from rocmforge.source.gitstore import GitStore
 
 
 @dataclass
 class Additions:
+    """What `patch add` has worked out so far."""
+
     items: list[Item] = field(default_factory=list)  # the recipe's whole new list
     added: list[dict[str, Any]] = field(default_factory=list)
     copies: list[Path] = field(default_factory=list)  # the files that were copied in
@@ -114,7 +116,7 @@ def with_added(store: GitStore, recipe: Recipe, what: Sequence[str], into: Addit
         identities = [_identity(other, recipe) for other in listed]
         place = identities.index(_identity(keys, recipe)) if _identity(keys, recipe) in identities else len(listed)
         if keys.pr or keys.branch:
-            keys = patchstore.pinned(store, recipe, keys, [*inherited_keys(recipe, path), *listed[:place]])
+            keys = branches.pinned(store, recipe, keys, [*inherited_keys(recipe, path), *listed[:place]])
             place = next((at for at, other in enumerate(listed) if keys.range and other.range == keys.range), place)
         into.added.append(item := as_written(keys, path))
         if place < len(listed) and isinstance(into.items[place], int) and _has_moved(listed[place], keys):

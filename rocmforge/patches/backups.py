@@ -26,6 +26,8 @@ _WORK = "work-folder"
 
 
 class Contents(msgspec.Struct):
+    """A backup's index."""
+
     recipe: str
     files: dict[str, str]  # where each was, and its name in the backup
     work_folder: str | None = None
@@ -102,6 +104,7 @@ def find(home: Home, what: str | Path) -> Path:
 
 
 def contents(backup: Path) -> Contents:
+    """Read a backup's index."""
     try:
         return msgspec.json.decode((backup / _INDEX).read_bytes(), type=Contents)
     except msgspec.DecodeError as error:

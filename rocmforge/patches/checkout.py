@@ -1,4 +1,4 @@
-"""Reads a stack from a git repo that someone edits: for `patch export`, and for building it."""
+"""Makes checkouts, and reads a stack back from a git repo that someone edits."""
 
 import os
 import re
@@ -11,11 +11,10 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError
-from rocmforge.patches import add, hunks, overlay, rebase, rebase_state, save, stack_files, untracked
+from rocmforge.patches import hunks, overlay, rebase, stack_files, untracked
 from rocmforge.recipe import load, lookup, values
-from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import patchstore, pin, tree
+from rocmforge.source import commits, patchstore, pin, tree
 from rocmforge.source.git import Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
@@ -23,18 +22,6 @@ from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
     from git import Repo
-
-# What git leaves in its folder while each of these commands is paused.
-_PAUSED = {
-    "rebase-apply/applying": "am",
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "sequencer": "cherry-pick",
-    "BISECT_LOG": "bisect",
-}
 
 
 @dataclass(frozen=True)
@@ -56,7 +43,7 @@ def _remotes(repo: "Repo") -> dict[str, str]:
 
 def _recipe_of_clone(store: GitStore, git: Git, repo: "Repo") -> Recipe:
     """The settings of `upstream`, with the newest commit of the clone that one of its remotes has as the source."""
-    head, remotes = _commit(git, "HEAD"), _remotes(repo)
+    head, remotes = commit_of(git, "HEAD"), _remotes(repo)
     is_shallow = git("rev-parse", "--is-shallow-repository") == "true"
     published = git("for-each-ref", "--format=%(objectname)", "refs/remotes").split()
     commit, url = head, str(git.path)
@@ -101,14 +88,15 @@ def _current(store: GitStore, recipe: str) -> Recipe:
     return load.load(store.home, lookup.current_file(store.home, path))
 
 
-def _commit(git: Git, ref: str) -> str:
+def commit_of(git: Git, ref: str) -> str:
+    """The commit that a branch or any other name means in a repo."""
     if not (commit := git.maybe("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")):
         raise InputError(f"{git.path} has no commit {ref}", "`git branch` lists its branches")
     return commit
 
 
-def _base(working: WorkingTree, tip: str) -> str:
-    """The pin, unless the branch was rebased onto a newer commit of a remote that is the recipe's repo."""
+def base_of(working: WorkingTree, tip: str) -> str:
+    """Where a branch starts: at the pin, unless it was rebased onto a newer commit of the recipe's repo."""
     git, recipe = working.git, working.recipe
     pinned = git.maybe("rev-parse", "--verify", "--quiet", f"{recipe.commit}^{{commit}}")
     if not pinned or git.maybe("merge-base", "--is-ancestor", pinned, tip) is None:
@@ -137,7 +125,7 @@ def _snapshot(store: GitStore, git: Git, head: str) -> str:
 
 def _slots(store: GitStore, old: tree.Patched, new: list[Change]) -> list[stack_files.StackItem]:
     """Pair each commit with the patch that it came from: by its diff, or else by its subject."""
-    before = patchstore.as_changes(store.git, old.commit, tree.commits(store, old)[-1])
+    before = commits.as_changes(store.git, old.commit, tree.commits(store, old)[-1])
     unpaired = list(zip(old.changes, before, strict=True))
     paired: dict[int, tuple[Change, Change]] = {}
     for key in (lambda change: hunks.essence(change.diff), lambda change: change.message.text.partition("\n")[0]):
@@ -175,7 +163,7 @@ def _check_size(git: Git, base: str, tip: str) -> None:
     )
 
 
-def _tangle(git: Git, base: str, tip: str) -> InputError | None:
+def why_not_linear(git: Git, base: str, tip: str) -> InputError | None:
     """Why a branch cannot be one patch for each commit, if it cannot."""
     if git("rev-list", "--merges", f"{base}..{tip}"):
         return InputError("the branch holds merge commits, which cannot be patches", "flatten it with `git rebase`")
@@ -185,7 +173,7 @@ def _tangle(git: Git, base: str, tip: str) -> InputError | None:
     return None
 
 
-def _read(
+def read_branch(
     store: GitStore, working: WorkingTree, tip: str, base: str
 ) -> tuple[tree.Patched, list[stack_files.StackItem], tree.Patched]:
     """The recipe's stack, and the branch's: as it pairs with that, and applied."""
@@ -193,7 +181,7 @@ def _read(
     _check_size(git, base, tip)
     store.obtain(base, str(git.path))
     old = tree.prepare(store, msgspec.structs.replace(working.recipe, trees=()))
-    new = patchstore.as_changes(git, base, tip)
+    new = commits.as_changes(git, base, tip)
     slots = _slots(store, old, new)
     wanted = git("rev-parse", f"{tip}^{{tree}}")
     try:
@@ -214,12 +202,12 @@ def _read(
 def source(store: GitStore, working: WorkingTree) -> tuple[Recipe, tree.Patched]:
     """What a folder holds now, uncommitted edits included, as a recipe with a name of its own."""
     git = working.git
-    head = _commit(git, "HEAD")
-    base = working.recipe.commit if working.is_plain_clone else _base(working, head)
+    head = commit_of(git, "HEAD")
+    base = working.recipe.commit if working.is_plain_clone else base_of(working, head)
     tip = _snapshot(store, git, head)
-    if _tangle(git, base, tip):
+    if why_not_linear(git, base, tip):
         tip = git("commit-tree", "-p", base, "-m", "All changes", f"{tip}^{{tree}}")
-    _, slots, patched = _read(store, working, tip, base)
+    _, slots, patched = read_branch(store, working, tip, base)
     changes = [
         slot.change if slot.was else replace(slot.change, name=patchstore.anonymous_name(slot.change)) for slot in slots
     ]
@@ -227,76 +215,8 @@ def source(store: GitStore, working: WorkingTree) -> tuple[Recipe, tree.Patched]
     return msgspec.structs.replace(recipe, name=f"{recipe.name}-work"), replace(patched, changes=changes)
 
 
-def _refuse_if_partial(working: WorkingTree, branch: str) -> None:
-    """While git has stopped halfway, HEAD lacks patches that the user means to keep."""
-    repo = working.repo
-    for mark, command in _PAUSED.items():
-        if Path(repo.git_dir, mark).exists():
-            fix = (
-                "end it with `git bisect reset`"
-                if command == "bisect"
-                else f"end it with `git {command} --continue` or --abort"
-            )
-            raise InputError(f"{repo.working_dir} is in the middle of `git {command}`", fix)
-    if (
-        branch == "HEAD"
-        and not repo.git.branch(show_current=True)
-        and not repo.git.for_each_ref("refs/heads", points_at="HEAD")
-    ):
-        ahead = repo.git.for_each_ref("refs/heads", contains="HEAD", format="%(refname:short)").split()
-        if ahead:
-            fix = f"run `git switch {ahead[0]}`, or give this commit a branch with `git switch -c NAME`"
-            raise InputError(f"HEAD is detached, and lacks the later commits of {ahead[0]}", fix)
-
-
-def _unfollowed(
-    store: GitStore, recipe: Recipe, old: tree.Patched, slots: list[stack_files.StackItem]
-) -> list[Item] | None:
-    """The recipe's list with each edited branch no longer followed, since its next push would undo the edits."""
-    path, intact = overlay.own_path(store.home, recipe), [slot.was for slot in slots if slot.intact]
-    edited = (recipe.entries[change.entry or 0] for change in old.changes if change not in intact)
-    moved = {entry.item[1]: entry.keys for entry in edited if entry.keys.branch and entry.item and entry.file == path}
-    items: list[Item] = list(range(len(add.own_items(store, recipe))))
-    for place, keys in moved.items():
-        store.home.report.warn(f"the branch {keys.branch} is no longer followed, as its patches were edited")
-        items[place] = (place, add.as_written(msgspec.structs.replace(keys, branch=None), path))
-    return items if moved else None
-
-
-def export(store: GitStore, working: WorkingTree, branch: str, base: str | None) -> tuple[save.Saved, tree.Patched]:
-    """Write a branch's commits back as the recipe's patches."""
-    git, home = working.git, store.home
-    if working.is_plain_clone:
-        raise InputError(f"{git.path} does not say which recipe it belongs to", "name one with --recipe")
-    _refuse_if_partial(working, branch)
-    tip = _commit(git, branch)
-    if branch == "HEAD" and working.repo.git.status(porcelain=True):
-        home.report.warn("uncommitted edits and untracked files are not exported")
-    with save.editing(home, working.recipe) as recipe:
-        rebase_state.refuse_if_waiting(store, recipe)
-        working, fingerprint = replace(working, recipe=recipe), overlay.fingerprint(recipe)
-        # A checkout knows the stack that it was made from. Exporting it must not undo what came since.
-        marked, known = (git.maybe("config", "--local", f"rocmforge.{key}") for key in ("recipe", "stack"))
-        is_its_recipe = marked is not None and lookup.current_file(home, Path(marked)) == recipe.path
-        if known and is_its_recipe and known != fingerprint:
-            fix = "cherry-pick onto a new checkout; or, to overwrite it, `git config --unset rocmforge.stack`"
-            raise InputError(f"{recipe.name} has changed since this folder was checked out", fix)
-        start = _commit(git, base) if base else _base(working, tip)
-        if tangle := _tangle(git, start, tip):
-            raise tangle
-        old, slots, patched = _read(store, working, tip, start)
-        saved = save.Saved(recipe.path, None)
-        if start != old.commit or [slot.change for slot in slots] != list(old.changes):
-            build = recipe.build_number if start == old.commit else rebase.numbered(store, recipe, start).build
-            items = _unfollowed(store, recipe, old, slots)
-            revision = stack_files.Revision(start, build, patched.tree, slots, fingerprint, items=items)
-            saved = save.save(home, recipe, old.changes, revision)
-        if is_its_recipe:
-            _mark(git, load.load(home, saved.path))
-    return saved, patched
-
-
-def _mark(git: Git, recipe: Recipe) -> None:
+def mark(git: Git, recipe: Recipe) -> None:
+    """Note in a checkout which recipe it belongs to, and which stack that has now."""
     git("config", "rocmforge.recipe", recipe.path)
     git("config", "rocmforge.stack", overlay.fingerprint(recipe))
 
@@ -309,5 +229,5 @@ def checkout(store: GitStore, recipe: Recipe, into: Path) -> tree.Patched:
     patched = rebase.prepare(store, recipe)
     with store.home.lock(f"checkout-{files.digest(str(into))}", "writing there"), files.draft_folder(into) as draft:
         git = tree.clone(store, patched.commit, tree.commits(store, patched)[-1], draft, recipe.repo, recipe.mirrors)
-        _mark(git, load.load(store.home, recipe.path))
+        mark(git, load.load(store.home, recipe.path))
     return patched

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from rocmforge.source import diffs, patchstore
+from rocmforge.source import commits, diffs
 from rocmforge.source.git import Git
 
 _NEAR = 3  # lines
@@ -21,6 +21,8 @@ class Hunk:
 
 @dataclass
 class FileDiff:
+    """What a diff does to one file."""
+
     old: str
     new: str
     mode: bytes | None = None  # the new one, if it changes
@@ -109,7 +111,7 @@ def still_holds(git: Git, change: str, took: str, now: str) -> bool:
     Added lines must be there beside one of their old neighbours, and no removed line may be back.
     """
     renamed = _renames(git, took, now)
-    for file in parse(patchstore.diffs_of(git, [change])[change]):
+    for file in parse(commits.diffs_of(git, [change])[change]):
         path = renamed.get(file.new, file.new)
         whole = 3 if file.deleted or not (file.hunks or file.mode) else 1 if file.mode else 0
         if _entry(git, took, file.new)[:whole] != _entry(git, now, path)[:whole]:

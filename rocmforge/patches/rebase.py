@@ -16,7 +16,7 @@ from rocmforge.patches.stack_files import StackItem
 from rocmforge.recipe import adjust
 from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import patchstore, pin, tree
+from rocmforge.source import commits, patchstore, pin, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.wording import abbrev
@@ -25,6 +25,8 @@ MAX_CAUSES = 10
 
 
 class PatchStatus(msgspec.Struct):
+    """What became of one patch."""
+
     name: str
     status: Literal["clean", "merged", "upstreamed", "conflict", "skipped"]
     files: list[str]  # of a conflict, those that conflict; else all that the patch changes
@@ -52,6 +54,8 @@ class NewBase:
 
 @dataclass(frozen=True)
 class RebaseResult:
+    """What a rebase gave, or how far it came."""
+
     onto: str
     patches: list[PatchStatus]
     old: Sequence[Change] = ()
@@ -98,7 +102,7 @@ class Rebase:
 
     def _judge(self, replay: Replay, conflicts: Collection[int]) -> tuple[list[PatchStatus], dict[int, StackItem]]:
         progress, statuses, slots = replay.progress, [], {}
-        diffs = patchstore.diffs_of(
+        diffs = commits.diffs_of(
             replay.git, [*(pick.commit for pick in replay.todo), *set(replay.new) - {replay.new[0]}]
         )
         for index, pick in enumerate(replay.todo):

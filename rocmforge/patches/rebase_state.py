@@ -40,6 +40,7 @@ def _state_file(folder: Path) -> Path:
 
 
 def is_waiting(folder: Path) -> bool:
+    """Whether this work folder holds a rebase that waits for a person."""
     return _state_file(folder).exists()
 
 

@@ -15,7 +15,7 @@ from rocmforge.recipe import values
 from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.recipe.schema import PatchKeys
-from rocmforge.source import patchstore, tree
+from rocmforge.source import branches, patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store.builds import Store
@@ -128,7 +128,7 @@ def _what_changed(store: GitStore, recipe: Recipe, old: PatchKeys, new: PatchKey
 def _tip_now(store: GitStore, recipe: Recipe, keys: PatchKeys) -> str:
     repo, ref = keys.repo or recipe.repo, f"refs/heads/{keys.branch}"
     if keys.pr:
-        return patchstore.pull_head(store, repo, keys.pr)
+        return branches.pull_head(store, repo, keys.pr)
     if not (tip := store.list_refs(repo, ref).get(ref)):
         raise WorkError(f"{public_url(repo)} has no branch {keys.branch} any more")
     return tip
@@ -158,7 +158,7 @@ def followed(store: GitStore, recipe: Recipe, *, pulls: bool = False) -> tuple[t
                 said += f"; `rocmforge update {recipe.name} --pulls` takes that"
             else:
                 unpinned = PatchKeys(repo=keys.repo, pr=keys.pr, branch=keys.branch)
-                current[index] = patchstore.pinned(store, recipe, unpinned, current[:index])
+                current[index] = branches.pinned(store, recipe, unpinned, current[:index])
                 said += f" ({_what_changed(store, recipe, keys, current[index])})"
                 moved[entry.item[1]] = add.as_written(current[index], path)
             found.append((name, said, old))

@@ -60,6 +60,8 @@ def new_repo(store: GitStore, folder: Path, *, sparse: bool) -> Git:
 
 @dataclass
 class Replay:
+    """Cherry-picks a todo list in a repo, and keeps track of how each pick went."""
+
     store: GitStore
     git: Git
     todo: Sequence[Pick]
@@ -70,10 +72,12 @@ class Replay:
 
     @property
     def new(self) -> list[str]:
+        """The base, and the commits that were made on it."""
         return self.progress.new
 
     @property
     def done(self) -> int:
+        """How many picks are done."""
         return len(self.new) - 1
 
     def files(self, index: int) -> list[str]:
@@ -81,6 +85,7 @@ class Replay:
         return self.git.names("diff-tree", "-r", "--name-only", self.todo[index].parent, self.todo[index].commit)
 
     def unmerged(self) -> list[str]:
+        """The files that have a conflict now."""
         return sorted({row.partition("\t")[2] for row in self.git.names("ls-files", "--unmerged")})
 
     def _forget_conflict(self) -> None:

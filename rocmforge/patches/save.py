@@ -21,6 +21,8 @@ from rocmforge.source.patchfile import Change
 
 @dataclass(frozen=True)
 class Saved:
+    """What a save wrote."""
+
     path: Path  # the recipe's file
     backup: Path | None  # where all that was dropped or replaced is kept
 

@@ -18,7 +18,7 @@ from rocmforge.plan import public_url
 from rocmforge.recipe import load, lookup
 from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import PatchEntry, Recipe
-from rocmforge.source import patchstore
+from rocmforge.source import commits, patchstore
 from rocmforge.source.patchfile import Change
 
 INHERITED = -1
@@ -41,7 +41,8 @@ class StackItem:
         return preamble + self.change.diff
 
     def file_name(self, number: int) -> str:
-        return patchstore.file_name(re.sub(r"^(pr)?(\d+-)+|\.(patch|diff|mbox)\b", "", self.change.name), number)
+        """A name for its file, as the patch with this number."""
+        return commits.file_name(re.sub(r"^(pr)?(\d+-)+|\.(patch|diff|mbox)\b", "", self.change.name), number)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Revision:
 
 @dataclass
 class FileEdits:
+    """A recipe's new list, and the files to write for it."""
+
     items: list[Item] = field(default_factory=list)
     files: dict[str, bytes | None] = field(default_factory=dict)  # None deletes
     inherit: bool = True

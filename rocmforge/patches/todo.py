@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rocmforge import files
 from rocmforge.errors import TreeError, WorkError
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import patchstore, pin, tree
+from rocmforge.source import commits, patchstore, pin, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.wording import abbrev
@@ -17,6 +17,8 @@ SEARCH_DEPTH = 256  # upstream commits that are fetched to find the files that a
 
 @dataclass(frozen=True)
 class Pick:
+    """One patch, as a commit to cherry-pick."""
+
     change: Change
     commit: str
     parent: str
@@ -41,7 +43,7 @@ def _of_branch(store: GitStore, changes: Sequence[Change], squash: bool) -> list
     patched = tree.apply(store, store.obtain(origin.base, origin.repo), changes)
     if not squash:
         return [replace(pick, is_new_branch=True) for pick in of_stack(store, patched)]
-    diff = store.git.run("diff-tree", "-r", *patchstore.STABLE, patched.commit, patched.tree).stdout
+    diff = store.git.run("diff-tree", "-r", *commits.STABLE, patched.commit, patched.tree).stdout
     whole = tree.Patched(
         patched.commit, [replace(changes[0], diff=diff, origin=None)], [patched.trees[0], patched.tree]
     )

@@ -29,10 +29,12 @@ class RecipeEditor:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").removesuffix("\n") + "\n"
 
     def encode(self) -> bytes:
+        """The file's bytes, with the encoding and the line ends that it had."""
         return (self._mark + self.text.replace("\n", self._newline)).encode(self._encoding)
 
     @property
     def data(self) -> Any:
+        """What the text says now."""
         return yamlfile.parse(self.text.encode(), self.path).data
 
     def _pair(self, *key: str) -> tuple[Any, Any, Any]:

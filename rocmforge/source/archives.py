@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rocmforge import download, files
+from rocmforge import download, files, tarball
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import Mirror, is_local
@@ -62,7 +62,7 @@ def unpacked(home: Home, mirror: Mirror, step: Step) -> Iterator[Path]:
         download.fetched(home, url, mirror.sha256 or listed, step=step) as (path, _),
         TemporaryDirectory(prefix="rocmforge-") as folder,
     ):
-        download.unpack(path, Path(folder), _place)
+        tarball.unpack(path, Path(folder), _place)
         for repo in Path(folder).iterdir():
             Git(repo).init("--bare")
         yield Path(folder)

@@ -33,6 +33,8 @@ _MAX_TRIMMED = 3  # blank lines of context that an editor may have taken from a 
 
 
 class DiffError(Exception):
+    """A diff is not whole, at this position in its text."""
+
     def __init__(self, position: int, cause: str, fix: str) -> None:
         self.position, self.cause, self.fix = position, cause, fix
 
@@ -48,16 +50,19 @@ class Section:
 
     @property
     def text(self) -> bytes:
+        """The part as a diff of its own."""
         return self.header + b"".join(self.hunks)
 
     @property
     def has_git_prefixes(self) -> bool:
+        """Whether its paths start with a/ and b/, which shows that it is in -p1 form."""
         if self.header.startswith(b"diff --git "):
             return bool(re.match(rb'diff --git "?a/.* "?b/', self.header))
         return bool(re.match(rb'--- "?(?:a/|/dev/null).*\n\+\+\+ "?(?:b/|/dev/null)', self.header))
 
     @property
     def creates(self) -> bool:
+        """Whether it makes a new file."""
         return b"\nnew file mode " in self.header or any(hunk.startswith(b"@@ -0,0 ") for hunk in self.hunks[:1])
 
     @property
@@ -68,6 +73,7 @@ class Section:
 
 
 def has_context(hunk: bytes) -> bool:
+    """Whether a hunk has a line that it does not change."""
     return b"\n " in hunk or b"\n\n" in hunk
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from rocmforge import process
 from rocmforge.errors import TreeError
-from rocmforge.source import diffs, patchstore
+from rocmforge.source import commits, diffs
 from rocmforge.source.diffs import Section
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
@@ -107,7 +107,7 @@ def _exact(store: GitStore, tree: str, change: Change) -> bytes:
             and git("write-tree", env=env) == fitted
         ):
             return change.diff
-    return git.run("diff-tree", "-r", *patchstore.STABLE, tree, fitted).stdout
+    return git.run("diff-tree", "-r", *commits.STABLE, tree, fitted).stdout
 
 
 def _header(names: tuple[bytes, bytes], path: bytes) -> bytes:

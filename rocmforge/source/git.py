@@ -50,7 +50,7 @@ class Git:
         remote: bool = False,
         timeout: float | None = None,
     ) -> process.Result:
-        """A `remote` command keeps the user's proxies, credentials and URL rewrites."""
+        """Run git in the repo. Only a `remote` command has the user's settings, such as proxies and credentials."""
         if remote:
             base = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_TRANSPORT)}
             base |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
@@ -84,4 +84,5 @@ class Git:
         return [(line[:40], line[41:]) for line in self("log", "--format=%H %s", *args).splitlines()]
 
     def init(self, *options: str) -> None:
+        """Make the folder a repo, with no hooks or other templates."""
         self("init", "--quiet", "--template=", "--initial-branch=main", *options)

@@ -20,6 +20,8 @@ FIRST_DEPTH = 32
 
 
 class GitStore:
+    """The home's git repository, and the fetching of commits into it."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self.path = home.git
@@ -27,6 +29,7 @@ class GitStore:
 
     @cached_property
     def git(self) -> Git:
+        """The repository, which is made at its first use."""
         if not self.path.exists():
             with self.home.lock("git", "using the git store"):
                 if not self.path.exists():
@@ -36,6 +39,7 @@ class GitStore:
 
     @contextmanager
     def writing(self) -> Iterator[Git]:
+        """Hold the repository against other writers, and clear the locks that a killed git left."""
         git = self.git
         with self.home.lock("git", "using the git store"):
             for stale in (*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")):
@@ -66,6 +70,7 @@ class GitStore:
         return process.text(result.stdout)
 
     def list_refs(self, repo: str, *patterns: str, timeout: float = LAST_PROBE_SECONDS) -> dict[str, str]:
+        """A remote's refs that match, with their commits. A remote that did not answer is not asked again."""
         if repo not in self._silent:
             try:
                 listing = self._remote("ls-remote", "--", repo, *patterns, timeout=timeout)
@@ -76,6 +81,7 @@ class GitStore:
         raise WorkError(f"cannot reach {public_url(repo)}: {self._silent[repo]}", "check the address and the network")
 
     def fetch(self, repo: str, what: str, *options: str) -> None:
+        """Fetch a commit or a refspec, with git's options."""
         with self.writing():
             self._remote(
                 "-c",
@@ -137,7 +143,7 @@ class GitStore:
                             else:
                                 self._from_archive(path, commit)
                 except WorkError as error:
-                    reasons.append(error.message if label in error.message else f"{label}: {error.message}")
+                    reasons.append(error.message if place.git in self._silent else f"{label}: {error.message}")
                     continue
                 if full := self.held(commit):
                     step.title += f" from {label}"

@@ -27,6 +27,8 @@ _LOG_HEADER = re.compile(r"commit [0-9a-f]{7,}.*\n(?:Merge: .*\n)?Author: +(.*)\
 
 @dataclass(frozen=True)
 class Message:
+    """A patch's commit message and its author."""
+
     text: str
     author: str | None = None
     email: str | None = None
@@ -50,6 +52,7 @@ class Change:
 
     @cached_property
     def digest(self) -> str:
+        """The hash of the diff, which is part of the build id."""
         return files.sha256(self.diff)
 
     @property
@@ -60,6 +63,7 @@ class Change:
 
     @cached_property
     def message(self) -> Message:
+        """The message that the preamble gives, or else the name."""
         import email.policy
         import email.utils
         import textwrap

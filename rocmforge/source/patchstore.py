@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -14,23 +13,12 @@ from rocmforge import files
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.plan import Origin, Patch, is_local, public_url
 from rocmforge.recipe.model import PatchEntry, Recipe
-from rocmforge.recipe.schema import PatchKeys
-from rocmforge.source import patchfile
-from rocmforge.source.git import Git
+from rocmforge.source import branches, commits, patchfile
 from rocmforge.source.gitstore import FIRST_DEPTH, GitStore
 from rocmforge.source.patchfile import Change
-from rocmforge.source.pin import branch_of
 from rocmforge.wording import abbrev
 
 MAX_COMMITS = 1000
-# Options that make git give the same diff in every repo.
-STABLE = (
-    "--patch", "--full-index", "--binary", "--find-renames", "--unified=3", "--diff-algorithm=myers", "--no-color",
-    "--no-ext-diff", "--no-textconv", "--no-notes", "--src-prefix=a/", "--dst-prefix=b/", "--submodule=short",
-)  # fmt: skip
-
-_MAIL_START = b"From " + b"0" * 40 + b" Mon Sep 17 00:00:00 2001\n"
-
 File = tuple[str, bytes, Origin | None]  # name, content, and where it is published
 
 
@@ -39,12 +27,14 @@ def _path(store: GitStore, sha256: str) -> Path:
 
 
 def kept(store: GitStore, sha256: str | None) -> bytes | None:
+    """The patch file with this hash, if the home has it undamaged."""
     if sha256 and (path := _path(store, sha256)).exists() and files.sha256(data := path.read_bytes()) == sha256:
         return data
     return None
 
 
 def keep(store: GitStore, data: bytes) -> str:
+    """Keep a patch file in the home, and give its hash."""
     sha256 = files.sha256(data)
     if kept(store, sha256) is None:
         files.write_atomic(_path(store, sha256), data)
@@ -59,6 +49,7 @@ def _check(name: str, data: bytes, pin: str | None, where: str | None) -> bytes:
 
 
 def series_listing(path: Path) -> Path:
+    """Where the quilt series file of a `series` item is, or would be."""
     return path / "series" if path.is_dir() else path
 
 
@@ -97,6 +88,7 @@ def local_files(entry: PatchEntry) -> list[Path]:
 
 
 def from_url(store: GitStore, url: str, pin: str | None) -> File:
+    """A patch file from a URL, which is not asked if the home has the pinned content."""
     data = kept(store, pin)
     name = unquote(PurePosixPath(urlsplit(url).path).name) or "patch"
     if data is None:
@@ -109,6 +101,7 @@ def from_url(store: GitStore, url: str, pin: str | None) -> File:
 
 
 def from_repo(store: GitStore, repo: str, commit: str, path: str, pin: str | None, where: str | None) -> File:
+    """A patch file from a repo's commit."""
     home = store.home
     full, sha256 = home.pins.get("repo-file", (commit, path), tuple[str, str]) or (commit, pin)
     data = kept(store, sha256) if len(full) == 40 else None
@@ -125,36 +118,6 @@ def from_repo(store: GitStore, repo: str, commit: str, path: str, pin: str | Non
     return PurePosixPath(path).name, _check(path, data, pin, where), Origin(repo=repo, commit=full, path=path)
 
 
-def file_name(subject: str, number: int) -> str:
-    slug = re.sub(r"[^A-Za-z0-9_]+", "-", subject)[:52].strip("-")
-    return f"{number:04}-{slug or 'patch'}.patch"
-
-
-def diffs_of(git: Git, commits: Sequence[str]) -> dict[str, bytes]:
-    """Each commit's diff from its parent."""
-    if not commits:
-        return {}
-    shown = git.run("log", "--no-walk", "--stdin", "--format=commit %H", *STABLE, input="\n".join(commits).encode())
-    _, *parts = re.split(rb"(?m)^commit (\w{40})\n+", shown.stdout)
-    return dict(zip(map(bytes.decode, parts[::2]), parts[1::2], strict=True))
-
-
-def as_changes(git: Git, base: str, tip: str) -> list[Change]:
-    """A patch for each commit of base..tip, which must hold no merges."""
-    if base == tip:
-        return []
-    log = ("log", "--reverse", f"{base}..{tip}")
-    mails = git.run(*log, "-z", "--format=email", "--no-encode-email-headers", "--no-notes").stdout.split(b"\0")
-    diffs = re.split(rb"(?m)^commit \w{40}\n+", git.run(*log, "--format=commit %H", *STABLE).stdout)[1:]
-    changes = []
-    for number, (mail, diff) in enumerate(zip(mails, diffs, strict=True), 1):
-        headers, _, body = mail.partition(b"\n")[2].partition(b"\n\n")
-        subject = re.search(rb"(?m)^Subject: (?:\[PATCH\])?(.*(?:\n .*)*)", headers)
-        name = file_name(subject[1].decode(errors="replace") if subject else "", number)
-        changes.append(Change(name, diff, _MAIL_START + headers.rstrip(b"\n") + b"\n\n" + body + b"---\n"))
-    return changes
-
-
 def _range_mails(store: GitStore, base: str, tip: str, where: str | None) -> list[tuple[str, bytes]]:
     """A range that holds merges becomes one patch."""
     git = store.git
@@ -162,10 +125,11 @@ def _range_mails(store: GitStore, base: str, tip: str, where: str | None) -> lis
         raise InputError(f"the range holds more than {MAX_COMMITS} commits", "use the fork as `source`", where)
     if git("rev-list", "--merges", f"{base}..{tip}"):
         tip = git("commit-tree", "-p", base, "-m", f"Changes of {abbrev(base)}..{abbrev(tip)}", f"{tip}^{{tree}}")
-    return [(change.name, change.preamble + change.diff) for change in as_changes(git, base, tip)]
+    return [(change.name, change.preamble + change.diff) for change in commits.as_changes(git, base, tip)]
 
 
 def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | None) -> list[File]:
+    """A patch file for each commit of base..tip."""
     known = store.home.pins.get("range", (base, tip), tuple[str, str, list[tuple[str, str]]])
     if known is None or any(kept(store, sha256) is None for _, sha256 in known[2]):
         first, last = (store.obtain(commit, repo, where=where) for commit in (base, tip))
@@ -177,47 +141,6 @@ def from_range(store: GitStore, repo: str, base: str, tip: str, where: str | Non
         known = store.home.pins.put("range", (base, tip), (first, last, mails))
     origin = Origin(repo=repo, base=known[0], commit=known[1])
     return [(name, _path(store, sha256).read_bytes(), origin) for name, sha256 in known[2]]
-
-
-def branch_base(store: GitStore, recipe: Recipe, repo: str, head: str, where: str | None = None) -> str:
-    """Where a branch or a pull request left upstream."""
-    head = store.obtain(head, repo, where=where)
-    for upstream in (branch_of(recipe), recipe.commit):  # once it is merged, only the pin tells
-        tip = store.resolve(upstream, recipe.repo, recipe.mirrors)
-        base = store.fork_point(head, repo, tip, recipe.repo)
-        if base and base != head:
-            return base
-    raise InputError(f"{abbrev(head)} has no commits of its own on top of upstream", "drop it, or give `base:`", where)
-
-
-def pull_head(store: GitStore, repo: str, number: int) -> str:
-    """The commit that a pull request is at now."""
-    ref = f"refs/pull/{number}/head"
-    if not (head := store.list_refs(repo, ref).get(ref)):
-        raise InputError(f"{public_url(repo)} has no pull request {number}", "check the number")
-    return head
-
-
-def pinned(store: GitStore, recipe: Recipe, keys: PatchKeys, earlier: Iterable[PatchKeys]) -> PatchKeys:
-    """The item for a pull request or a branch as it is now. Commits that an `earlier` item brings are left to that."""
-    repo = keys.repo or recipe.repo
-    tip = (
-        store.obtain(keys.head or pull_head(store, repo, keys.pr), repo)
-        if keys.pr
-        else store.resolve(keys.branch or "", repo)
-    )
-    base = branch_base(store, recipe, repo, tip)
-    tips = [
-        held
-        for other in earlier
-        if (end := other.head or other.range) and (held := store.held(end.rpartition("..")[2]))
-    ]
-    if tips and (shared := store.git.maybe("merge-base", tip, base, *tips)) and shared != tip:
-        base = shared if store.git.maybe("merge-base", "--is-ancestor", base, shared) is not None else base
-    if keys.pr:
-        return PatchKeys(pr=keys.pr, head=tip, base=base, repo=None if repo == recipe.repo else repo)
-    is_followed = f"refs/heads/{keys.branch}" in store.list_refs(repo, f"refs/heads/{keys.branch}")
-    return PatchKeys(repo=repo, range=f"{base}..{tip}", branch=keys.branch if is_followed else None)
 
 
 def _published_files(store: GitStore, recipe: Recipe, entry: PatchEntry) -> Iterable[File]:
@@ -235,12 +158,13 @@ def _published_files(store: GitStore, recipe: Recipe, entry: PatchEntry) -> Iter
         if len(head) < 40 and not store.held(head):  # it cannot be asked for by hash, and is on no branch
             store.fetch(repo, f"refs/pull/{keys.pr}/head", f"--depth={FIRST_DEPTH}")
         base = keys.base or store.home.pins.get_or_compute(
-            "pr-base", head, str, lambda: branch_base(store, recipe, repo, head, where)
+            "pr-base", head, str, lambda: branches.branch_base(store, recipe, repo, head, where)
         )
         yield from from_range(store, repo, base, head, where)
 
 
 def changes_in(file: File, where: str | None = None, entry: int | None = None) -> list[Change]:
+    """The patches in a file, each with where it came from."""
     name, data, origin = file
     copied = None if origin else patchfile.ORIGIN_HEADER.search(data[:1024])
     sha256 = copied[1].decode() if copied else files.sha256(data)
@@ -310,22 +234,9 @@ def named(recipe: Recipe, changes: Sequence[Change], name: str) -> list[Change]:
     return found
 
 
-def _with_pins(store: GitStore, recipe: Recipe) -> Recipe:
-    """The recipe with the pull requests and branches of `--with` pinned."""
-    entries = list(recipe.entries)
-    for index, entry in enumerate(entries):
-        if entry.is_extra and (entry.keys.pr or entry.keys.branch) and not (entry.keys.base or entry.keys.range):
-            earlier = [other.keys for other in entries[:index]]
-            work = partial(pinned, store, recipe, entry.keys, earlier)
-            key = (recipe.repo, entry.keys, [keys for keys in earlier if keys.head or keys.range])
-            keys = store.home.pins.get_or_compute("pull", key, PatchKeys, work) if entry.keys.head else work()
-            entries[index] = msgspec.structs.replace(entry, keys=keys)
-    return msgspec.structs.replace(recipe, entries=tuple(entries))
-
-
 def gather(store: GitStore, recipe: Recipe) -> list[Change]:
     """The recipe's patches, in order."""
-    recipe = _with_pins(store, recipe)
+    recipe = branches.with_pins(store, recipe)
     changes = [change for index in range(len(recipe.entries)) for change in changes_of(store, recipe, index)]
     left_out = [change for name in recipe.without for change in named(recipe, changes, name)]
     return [change for change in changes if change not in left_out]
@@ -341,7 +252,7 @@ def anonymous_name(change: Change) -> str:
     """A name for a private commit that tells its number and its first file, and nothing of its message."""
     number = re.match(r"(?:pr\d+-)?\d*", change.name)
     path = re.match(rb"diff --git .*/(.*)", change.diff)
-    slug = file_name(path[1].decode(errors="replace") if path else "", 0).removeprefix("0000")
+    slug = commits.file_name(path[1].decode(errors="replace") if path else "", 0).removeprefix("0000")
     return f"{number[0] if number else ''}{slug}"
 
 

@@ -29,6 +29,7 @@ class Patched:
 
     @property
     def tree(self) -> str:
+        """The tree after all patches."""
         return self.trees[-1]
 
 

@@ -11,6 +11,7 @@ from rocmforge.patches import (
     add,
     backups,
     checkout as checkouts,
+    exporting,
     overlay,
     rebase as rebasing,
     rebase_state,
@@ -30,12 +31,16 @@ Action = Literal["start", "dry-run", "continue", "skip", "abort"]
 
 @dataclass(frozen=True)
 class Checkout:
+    """A new git repo, and the tree that it holds."""
+
     path: Path
     tree: str
 
 
 @dataclass(frozen=True)
 class Exported:
+    """A recipe as an export left it."""
+
     path: Path  # the recipe's file
     tree: str
     patches: list[str]
@@ -44,6 +49,8 @@ class Exported:
 
 @dataclass(frozen=True)
 class Added:
+    """What was added to a recipe, and how it merged."""
+
     path: Path  # the recipe's file
     items: list[dict[str, Any]]  # one for each argument
     rebase: RebaseResult
@@ -51,6 +58,8 @@ class Added:
 
 @dataclass(frozen=True)
 class ListedPatch:
+    """One patch of a stack."""
+
     name: str
     subject: str
     source: str
@@ -58,6 +67,8 @@ class ListedPatch:
 
 @dataclass(frozen=True)
 class Restored:
+    """A recipe that was put back."""
+
     path: Path  # the recipe's file
     backup: Path  # where all that this replaced is kept
     folder: Path | None  # where a rebase now waits again
@@ -65,6 +76,8 @@ class Restored:
 
 @dataclass(frozen=True)
 class Updated:
+    """What `update` found, and how it merged."""
+
     rebase: RebaseResult
     release: str | None  # the newest one, if the recipe follows releases
     is_new: bool  # that release
@@ -149,7 +162,7 @@ def export_patches(
 ) -> Exported:
     """Write the commits of a checkout back as its recipe's patches."""
     store = GitStore(home)
-    saved, patched = checkouts.export(store, checkouts.open_folder(store, Path(folder), recipe), branch, base)
+    saved, patched = exporting.export(store, checkouts.open_folder(store, Path(folder), recipe), branch, base)
     return Exported(saved.path, patched.tree, [change.name for change in patched.changes], saved.backup)
 
 

@@ -11,7 +11,7 @@ from rocmforge.home import Home
 from rocmforge.manifest import Manifest
 from rocmforge.recipe import create, load, lookup, values
 from rocmforge.recipe.from_cmake import Imported
-from rocmforge.source import patchstore, pin
+from rocmforge.source import commits, pin
 from rocmforge.source.gitstore import GitStore
 from rocmforge.toolchain import debian
 from rocmforge.wording import abbrev
@@ -98,7 +98,7 @@ def of_build(home: Home, manifest: Manifest, name: str) -> Path:
     for number, patch in enumerate(manifest.plan.patches, 1):
         origin = patch.origin
         if origin is None:
-            file = folder / patchstore.file_name(Path(patch.name).stem.lstrip("0123456789-"), number)
+            file = folder / commits.file_name(Path(patch.name).stem.lstrip("0123456789-"), number)
             local[file] = patch.embedded or b"From: rocmforge\nSubject: Empty\n\n"
             item: dict[str, Any] = {"file": f"{folder.name}/{file.name}"}
         elif origin.url:

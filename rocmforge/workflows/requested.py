@@ -44,14 +44,14 @@ def absolute(home: Home, request: Request) -> Request:
 
 def with_pinned_pulls(home: Home, request: Request) -> Request:
     """The Request with each pull request at its present head, so that no later night runs a stranger's new code."""
-    from rocmforge.source import patchstore
+    from rocmforge.source import branches
 
     def pinned(what: str) -> str:
         keys = adjust.patch_keys(home, what)
         if not keys.pr or keys.head or is_checkout(home, request.recipe):
             return what
         return (
-            f"{what}@{patchstore.pull_head(GitStore(home), keys.repo or load.load(home, request.recipe).repo, keys.pr)}"
+            f"{what}@{branches.pull_head(GitStore(home), keys.repo or load.load(home, request.recipe).repo, keys.pr)}"
         )
 
     return msgspec.structs.replace(request, with_patches=tuple(map(pinned, request.with_patches)))
