@@ -105,8 +105,8 @@ def with_added(store: GitStore, recipe: Recipe, what: Sequence[str], into: Addit
     home, path = store.home, overlay.own_path(store.home, recipe)
     listed = own_items(store, recipe)
     into.items += range(len(listed))
-    for argument in what:
-        keys = adjust.patch_keys(home, argument)
+    recipe, meant = branches.fetch_together(store, recipe, [adjust.patch_keys(home, argument) for argument in what])
+    for argument, keys in zip(what, meant, strict=True):
         if keys.stack:
             keys = _stack_item(store, keys.stack, path)
         elif keys.url:

@@ -40,7 +40,14 @@ def of_stack(store: GitStore, patched: tree.Patched) -> list[Pick]:
 def _of_branch(store: GitStore, changes: Sequence[Change], squash: bool) -> list[Pick]:
     origin = changes[0].origin
     assert origin and origin.base and origin.repo
-    patched = tree.apply(store, store.obtain(origin.base, origin.repo), changes)
+    base = store.obtain(origin.base, origin.repo)
+    listed = store.git.maybe("rev-list", "--reverse", "--parents", f"{base}..{origin.commit}") or ""
+    own = [row.split() for row in listed.splitlines()]
+    if not squash and [len(row) for row in own] == [2] * len(changes):  # its commits serve: each has one parent here
+        return [
+            Pick(change, row[0], row[1], base, is_new_branch=True) for change, row in zip(changes, own, strict=True)
+        ]
+    patched = tree.apply(store, base, changes)
     if not squash:
         return [replace(pick, is_new_branch=True) for pick in of_stack(store, patched)]
     diff = store.git.run("diff-tree", "-r", *commits.STABLE, patched.commit, patched.tree).stdout

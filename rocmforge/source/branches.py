@@ -1,15 +1,16 @@
 """Pins pull requests and forks' branches: where each is now, and where it left upstream."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import msgspec
 
-from rocmforge.errors import InputError
+from rocmforge.errors import InputError, WorkError
 from rocmforge.plan import public_url
 from rocmforge.recipe.model import Recipe
 from rocmforge.recipe.schema import PatchKeys
-from rocmforge.source.gitstore import GitStore
+from rocmforge.source.gitstore import FIRST_DEPTH, GitStore
 from rocmforge.source.pin import branch_of
 from rocmforge.wording import abbrev
 
@@ -31,6 +32,27 @@ def pull_head(store: GitStore, repo: str, number: int) -> str:
     if not (head := store.list_refs(repo, ref).get(ref)):
         raise InputError(f"{public_url(repo)} has no pull request {number}", "check the number")
     return head
+
+
+def fetch_together(store: GitStore, recipe: Recipe, items: Sequence[PatchKeys]) -> tuple[Recipe, list[PatchKeys]]:
+    """Fetch upstream's pull requests among these items in one go, since each visit to a server takes long.
+
+    Gives a recipe that tracks upstream's present tip, and the items with their heads, for `pinned`.
+    """
+    refs = {
+        index: f"refs/pull/{keys.pr}/head"
+        for index, keys in enumerate(items)
+        if keys.pr and not keys.head and keys.repo in (None, recipe.repo)
+    }
+    if not refs:
+        return recipe, list(items)
+    listed = store.list_refs(recipe.repo, *refs.values())
+    heads = {index: listed[ref] for index, ref in refs.items() if ref in listed}
+    tip = store.resolve(branch_of(recipe), recipe.repo, recipe.mirrors)
+    with suppress(WorkError):  # `pinned` then fetches each, and says what is wrong
+        store.fetch(recipe.repo, [tip, *heads.values()], f"--depth={FIRST_DEPTH}")
+    with_heads = [msgspec.structs.replace(keys, head=heads.get(index, keys.head)) for index, keys in enumerate(items)]
+    return msgspec.structs.replace(recipe, track=tip), with_heads
 
 
 def pinned(store: GitStore, recipe: Recipe, keys: PatchKeys, earlier: Iterable[PatchKeys]) -> PatchKeys:

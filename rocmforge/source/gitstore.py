@@ -80,8 +80,8 @@ class GitStore:
                 self._silent[repo] = error.message
         raise WorkError(f"cannot reach {public_url(repo)}: {self._silent[repo]}", "check the address and the network")
 
-    def fetch(self, repo: str, what: str, *options: str) -> None:
-        """Fetch a commit or a refspec, with git's options."""
+    def fetch(self, repo: str, what: str | Sequence[str], *options: str) -> None:
+        """Fetch commits or refspecs, with git's options."""
         with self.writing():
             self._remote(
                 "-c",
@@ -97,7 +97,7 @@ class GitStore:
                 *options,
                 "--",
                 repo,
-                what,
+                *([what] if isinstance(what, str) else what),
             )
 
     def _from_git(self, repo: str, commit: str, timeout: float) -> None:
