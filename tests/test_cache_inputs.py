@@ -197,3 +197,10 @@ def test_a_probe_is_noticed_in_any_pieces(probe, cuts):
 )
 def test_instructions_are_harmless(assembly):
     assert not assembler.may_read_files(f'\n  call void asm sideeffect "{assembly}", ""()'.encode())
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("literal", ["'\"'", "L'\"'", "u8'\"'", "U'\\''"])
+def test_a_quote_in_a_character_literal_hides_no_probe(literal):
+    lookups = directives.scan(f'#if {literal} && __has_include("new.h") /* " */\n#endif\n'.encode())
+    assert "new.h" in lookups.names

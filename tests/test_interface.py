@@ -26,6 +26,12 @@ def test_every_public_name_is_what_type_checkers_are_told():
     assert all(getattr(rocmforge, name).__doc__ for name in rocmforge.__all__)
 
 
+def test_a_request_takes_pythons_own_values():
+    given = rocmforge.Request(CHECKOUT, with_patches="a.patch", defines={"A": True, "B": 5}, settings={"env": {"C": 1}})
+    assert given.recipe == str(CHECKOUT)
+    assert given.overrides == ["--with", "a.patch", "-D", "A=ON", "-D", "B=5", "--set", "env.C=..."]
+
+
 def test_no_two_modules_or_classes_share_a_name():
     paths = [path for path in CHECKOUT.glob("rocmforge/**/*.py") if not path.stem.startswith("__")]
     classes = (

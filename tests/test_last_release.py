@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
-from helpers import CHECKOUT, Cli, write
+from helpers import CHECKOUT, Cli
 
 import rocmforge
 from rocmforge.builder import cmake, cmake_release
@@ -26,12 +27,13 @@ def released(project, tmp_path):
 
 @pytest.fixture
 def old(released, mini, recipe):
-    recipe(mini, "backend: cpu\nbinaries: llama-server\nenv: {GGML_A: b}\ncmake: {GGML_MISSPELT: ON}\n")
-    return released.json("build", "mine")
+    """Builds `mine` with the last release."""
+    recipe(mini, "backend: cpu\nbinaries: llama-server\nenv: {GGML_A: b}\n")
+    return partial(released.json, "build", "mine")
 
 
 def test_its_manifest_reproduces_after_a_flag_is_added_to_the_cmake_call(old, home, monkeypatch):
-    usual = cmake.options
+    old, usual = old("-DGGML_MISSPELT=ON"), cmake.options
 
     def with_a_flag(*arguments):
         options = usual(*arguments)
@@ -46,6 +48,7 @@ def test_its_manifest_reproduces_after_a_flag_is_added_to_the_cmake_call(old, ho
 
 
 def test_its_names_services_and_bundles_carry_over(old, released, cli, mini, home, project, tmp_path):
+    old = old()
     released("export", "mine", "--format=systemd")
     released("use", "mine", "--follow")
     released("pack", "mine", "--with-runtime", "-o", "b.zst")
@@ -53,13 +56,22 @@ def test_its_names_services_and_bundles_carry_over(old, released, cli, mini, hom
     assert [subprocess.check_output([shim, "--env", "GGML_A"], text=True) for shim in shims] == ["b\n", "b\n"]
     assert cli.json("install", "b.zst", "--yes", env={"ROCMFORGE_HOME": tmp_path / "other"})["id"] == old["id"]
 
-    path = project / "recipes/mine.yaml"
-    write(path, path.read_text().replace("GGML_MISSPELT: ON", ""))
     mini.commit({"ggml/src/ggml.c": ("21 *", "20 *")})
     assert [(night["name"], night["status"]) for night in cli.json("nightly")] == [("mine", "built")]
     assert [subprocess.check_output([shim], text=True) for shim in shims] == ["hello 40\n", "hello 40\n"]
     assert json.loads((home.refs / "mine.json").read_text())["previous"] == old["id"]
     assert "upgrade rocmforge" in released.error("nightly")
+
+
+def test_a_service_does_not_lose_the_options_that_it_did_not_record(old, released, cli, mini):
+    old("-DMINI_GREETING=tuned")
+    released("export", "mine", "--format=systemd")
+    mini.commit({"ggml/src/ggml.c": ("21 *", "20 *")})
+    [night] = cli.json("nightly", status=1)
+    assert night["status"] == "blocked" and "lacks its MINI_GREETING=tuned" in night["error"]
+    assert cli.json("build", "mine", "-DMINI_GREETING=tuned")["name"] == "mine"
+    cli("nightly")
+    assert cli("run", "mine", "--", "llama-server").stdout == "tuned 40\n"
 
 
 def test_a_manifest_gets_the_cmake_that_it_names(cli, mini, recipe, project, home, monkeypatch):

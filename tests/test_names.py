@@ -154,3 +154,59 @@ def test_gc_keeps_the_default_baseline(cli, mini, recipe, home):
     oldest, baseline, _ = (cli.json("build", "mine", f"-DMINI_COST={cost}")["id"] for cost in (1, 2, 3))
     assert cli.json("gc")["builds"] == [oldest]
     assert json.loads((home.refs / "mine.json").read_text())["previous"] == baseline
+
+
+def test_a_name_in_service_cannot_be_removed(cli, service):
+    id = cli.json("build", "mine", "--as", "twin")["id"]
+    for what in ("mine", id):
+        assert "mine is exported" in cli.error("remove", what, status=1)
+
+
+def test_other_words_for_the_same_build_change_nothing(cli, service):
+    assert cli.json("build", "mine", "--at", "master")["name"] == "mine"
+    assert "at" not in cli.json("status")[0]["request"]
+
+
+def test_a_damaged_export_or_name_is_still_a_service(cli, service, mini, home):
+    mini.commit({"common/main.cpp": ("%s %d", "%s, %d")})
+    cli("nightly")
+    record = (home.exports / "mine/.target.json").read_bytes()
+    write(home.exports / "mine/.target.json", "")
+    assert cli.json("build", "mine", "-DMINI_GREETING=experiment")["name"] != "mine"
+    write(home.exports / "mine/.target.json", record)
+    write(home.refs / "mine.json", "")
+    assert service() == "hello, 42\n"
+    assert "--as mine" in cli.json("nightly", status=1)[0]["error"]
+
+
+def test_a_service_whose_recipe_has_moved_fails_its_night(cli, service, project):
+    (project / "recipes").rename(project / "moved")
+    assert "--as mine" in cli.json("nightly", status=1)[0]["error"]
+
+
+def test_a_side_name_does_not_move_the_pin_of_a_service(cli, service, mini):
+    pin = cli.json("show", cli.json("build", "mine", "--as=quick", "--set=checks=start")["id"])["plan"]["source"][
+        "commit"
+    ]
+    mini.commit(WRONG)
+    assert cli.json("nightly", "quick")[0]["new"] == pin
+
+
+def test_a_night_that_sees_no_gpu_keeps_a_services_targets(cli, mini, recipe, lend, debian, gpus, tmp_path):
+    lend(debian)
+    gpus(120001)
+    recipe(mini, "toolchain: debian\nbinaries: llama-cli\ngfx: gfx1100\n")
+    cli("build", "mine")
+    cli("use", "mine", "--follow")
+    [night] = cli.json("nightly", env={"ROCMFORGE_KFD_TOPOLOGY": tmp_path / "none"}, status=1)
+    assert (night["status"], cli.json("show", "mine")["plan"]["gfx"]) == ("blocked", ["gfx1201"])
+
+
+def test_a_report_does_not_hold_a_requests_variables(cli, mini, recipe, home):
+    recipe(mini, CPU)
+    cli("build", "mine", "--set", "env.KEY=hidden")
+    mini.commit({"notes.txt": "new\n"})
+    cli("nightly", umask=0o077)
+    assert cli("run", "mine", "--", "llama-server", "--env", "KEY").stdout == "hidden\n"
+    assert [b"hidden" in path.read_bytes() for path in home.reports.iterdir()] == [False, False]
+    assert {path.stat().st_mode & 0o777 for path in home.builds.iterdir()} == {home.builds.stat().st_mode & 0o777}

@@ -8,6 +8,11 @@ from rocmforge import InputError, Request
 
 pytestmark = pytest.mark.quick
 
+SECRETS = [
+    *("socks5://bob:SECRET@host.example:1080", "s3://ID:SECRET@bucket/x", "https://bob:SEC/RET@host.example/x"),
+    *("bob:SECRET@host.example:8080", "PGPASSWORD=SECRET", "authToken=SECRET", "DB_PASS=SECRET", "--api-key SECRET"),
+    *("Authorization: Basic SECRET", '{"password": "SECRET"}'),
+]
 PARENT = """extends: upstream
 toolchain: debian
 when:
@@ -74,6 +79,7 @@ def test_the_current_folder_supplies_no_toolchain(home, project):
         {"defines": {"CMAKE_CXX_FLAGS": "-O2 -DAPI_KEY='\"SECRET\"'"}},
         {"defines": {"A": "hf_SECRET" + "a" * 28}},
         {"settings": {"hip_flags": "-DPASSWORD=SECRET"}},
+        *({"defines": {"A": value}} for value in SECRETS),
     ],
     ids=str,
 )
@@ -87,6 +93,9 @@ def test_a_credential_in_an_option_is_refused_and_not_repeated(home, given):
     ("name", "value"),
     [
         ("EOS_TOKEN", "2"),
+        ("BYPASS", "all"),
+        ("CMAKE_CXX_FLAGS_DEBUG", "-Rpass=inline"),
+        ("URL", "https://host.example:8080/@scope/x"),
         ("USE_TOKEN", "ON"),
         ("URL", "ssh://git@host.example/x"),
         ("URL", "https://host.example/?v=2"),

@@ -93,6 +93,13 @@ def test_a_wrong_build_of_the_first_cache_is_replaced_and_kept_aside(cli, built,
     assert (says(cli), says(cli, home.replaced / built["id"])) == ("hello 42\n", "wrong 42\n")
 
 
+def test_no_cache_puts_the_plain_compilers_bytes_in_the_place_of_others(cli, built):
+    library = Path(built["path"], "bin/libllama-common.so")
+    library.write_bytes(library.read_bytes().replace(b"hello", b"wrong"))
+    assert "It was replaced" in cli.error("build", "mine", "--no-cache", status=1)
+    assert says(cli) == "hello 42\n"
+
+
 def test_identical_needs_the_plan_that_the_manifest_records(cli, built, project):
     stock = json.loads(Path(built["manifest"]).read_text())
     other = cli.json("show", cli.json("build", "mine", "-DMINI_GREETING=other")["id"])

@@ -32,6 +32,12 @@ def doubt(home: Home, build: Build) -> str | None:
     return "it was made with an earlier compile cache, which could give wrong code"
 
 
+def warn_if_suspect(home: Home, build: Build) -> None:
+    """Tell the user of a build of their own that may hold wrong code, before they vouch for it or pass it on."""
+    if build.path.parent == home.builds and not build.local.installed and (reason := doubt(home, build)):
+        home.report.warn(f"build {abbrev(build.path.name)} should be built again, as {reason}")
+
+
 def _differing(stored: Build, fresh: Manifest) -> list[str]:
     """The files of a stored build that are not those of a fresh one."""
     with suppress(InputError, FileNotFoundError):
@@ -46,10 +52,12 @@ def _reconcile(store: Store, stored: Build, stage: Path, doubted: bool) -> Build
     home, fresh = store.home, manifest.read(stage / manifest.LOCATION)
     differing = ", ".join(_differing(stored, fresh))
     if differing and not doubted:
-        raise WorkError(
-            f"compiled afresh, {differing} differ from build {abbrev(fresh.id)}, which was kept",
-            "remove that build and run `rocmforge cache clean`; please report this",
-        )
+        message = f"compiled afresh, {differing} differ from build {abbrev(fresh.id)}"
+        if stored.manifest.observed.get("cache") is None:
+            raise WorkError(f"{message}, which was kept", "its sources read something that varies, such as the time")
+        aside = store.replace(stage, fresh.id)  # the plain compiler is right by definition
+        fix = "unless its sources read something that varies, run `rocmforge cache clean`, and please report this"
+        raise WorkError(f"{message}. It was replaced, and is in {aside} until `gc`", fix)
     if differing:
         aside = store.replace(stage, fresh.id)
         home.report.warn(f"the stored build differed in {differing}. It was replaced, and is in {aside} until `gc`")

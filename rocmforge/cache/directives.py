@@ -12,7 +12,7 @@ from dataclasses import dataclass
 _PROBES = (b"__has_include", b"__has_include_next", b"__has_embed")
 _FRAGMENTS = {name[start:end] for name in _PROBES for end in range(len(name) + 1) for start in range(end)}
 _COMMENT = rb"/\*(?s:.*?)\*/"
-_QUOTED = rb""""(?:[^"\\\n]|\\.)*+"|(?<!\w)'(?:[^'\\\n]|\\.)*+'|<[\w./+-]+>"""
+_QUOTED = rb""""(?:[^"\\\n]|\\.)*+"|(?:(?<!\w)|(?<=\b[LuU])|(?<=\bu8))'(?:[^'\\\n]|\\.)*+'|<[\w./+-]+>"""
 # The lookahead lets matches overlap, so that a false directive in a comment cannot hide a true one.
 _DIRECTIVE = re.compile(
     rb"#(?=(?:[ \t\f\v\0]|%s)*+(include_next|include|import|embed|define|if|elif)\b((?:[^\n/\"'<]++|%s|%s|//.*|.)*+))"
@@ -74,6 +74,7 @@ def scan(text: bytes) -> Lookups:
             macros.add(head[1])
             parameters, body = _WORD.findall(head[2] or b""), body[head.end() :]
         if b"__has_" in body:
+            computed |= b"'" in body or b'R"' in body  # a quote in such a literal could mislead the search
             for quoted, angled in _PLAIN_PROBE.findall(body):
                 names.add(quoted or angled)
                 probed_words.update(_WORD.findall(angled))

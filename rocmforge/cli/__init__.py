@@ -1,5 +1,6 @@
 """The command line. Commands import what they use when they run, so that start-up stays short."""
 
+import errno
 import signal
 import sys
 from importlib import import_module
@@ -41,4 +42,6 @@ def main() -> NoReturn:
     except RocmforgeError as error:
         output.fail(error)
     except OSError as error:
-        output.fail(WorkError(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")))
+        is_refused = error.errno in (errno.EACCES, errno.EROFS)
+        fix = "run this as a user who may write there, such as the owner of rocmforge's home" if is_refused else None
+        output.fail(WorkError(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""), fix))

@@ -25,7 +25,9 @@ def _as_script(preview: "Preview") -> str:
 @options.machine
 @options.source
 @click.option("-D", "defines", metavar="K=V", multiple=True, help="Set a CMake option.")
-@click.option("--set", "settings", metavar="KEY=V", multiple=True, help="Set a recipe key, as in ui=none.")
+@click.option(
+    "--set", "settings", metavar="KEY=V", multiple=True, help="Set a recipe key, as in ui=none or env.NAME=1."
+)
 @click.option("--as", "name", metavar="NAME", help="Give the build this name, even if the name is in service.")
 @click.option("--no-cache", is_flag=True, help="Compile everything with the plain compiler.")
 @click.option("--dev", is_flag=True, help="Keep one build folder outside the store, and compile only what changed.")
@@ -58,7 +60,7 @@ def build(
     """
     home = output.home()
     request = rocmforge.Request(
-        what, rocm, toolchain, gfx, at, added, removed, options.pairs(defines, "-D"), options.pairs(settings, "--set")
+        what, rocm, toolchain, gfx, at, added, removed, options.pairs(defines, "-D"), options.recipe_keys(settings)
     )
     if dry_run:
         preview = rocmforge.preview(home, request)

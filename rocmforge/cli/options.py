@@ -62,6 +62,18 @@ def pairs(given: tuple[str, ...], flag: str) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in given)
 
 
+def recipe_keys(given: tuple[str, ...]) -> dict[str, Any]:
+    """The words of --set. A key with a dot, such as env.NAME, lies inside another."""
+    keys: dict[str, Any] = {}
+    for key, value in pairs(given, "--set").items():
+        outer, dot, inner = key.partition(".")
+        if not dot and key in ("env", "cmake", "source"):
+            raise InputError(f"{key} holds keys of its own", f"write --set {key}.NAME=VALUE")
+        before = keys.get(outer)
+        keys[outer] = {**(before if isinstance(before, dict) else {}), inner: value} if dot else value
+    return keys
+
+
 def command_line(words: tuple[str, ...]) -> tuple[str, ...]:
     """The program and its arguments that follow `--`."""
     words = words[1:] if words[:1] == ("--",) else words

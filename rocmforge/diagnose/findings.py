@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.store.builds import Store
 from rocmforge.toolchain import failures
@@ -23,8 +24,11 @@ def explain(log: str | Path | IO[bytes]) -> list[Finding]:
     """The cause and the fix for the failure in any build or run log. Nothing for a healthy one."""
     if not isinstance(log, str | Path):
         return failures.read(log)
-    with open(log, "rb") as file:
-        return failures.read(file)
+    try:
+        with open(log, "rb") as file:
+            return failures.read(file)
+    except OSError as error:
+        raise InputError(f"cannot read {log}: {error.strerror}", "check the path") from error
 
 
 def doctor(home: Home, build: str | Path | None = None) -> Diagnosis:

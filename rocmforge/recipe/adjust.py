@@ -26,7 +26,7 @@ _BRANCH = re.compile(r"(https?://github\.com/[^/]+/[^/]+)/tree/(.+)|(.+)#(?!sha2
 
 class _CommandLine(yamlfile.Document):
     def where(self, *key: str | int) -> str:
-        if len(key) > 1 and key[0] in ("cmake", "checks"):
+        if len(key) > 1 and key[0] in ("cmake", "checks") and isinstance(self.data.get(key[0]), dict):
             return f"-D {key[1]}" if key[0] == "cmake" else "--check" if key[1] == "run" else f"--{key[1]}"
         return f"--set {key[0]}"
 

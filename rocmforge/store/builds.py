@@ -162,7 +162,7 @@ class Store:
         with self.home.lock("refs", "changing references"):
             old = self.reference(name)
             previous = old and (old.previous if old.id == reference.id else old.id)
-            new = msgspec.structs.replace(reference, previous=previous)
+            new = msgspec.structs.replace(reference, previous=previous, format=FORMAT)
             if new != old:
                 self._mark_format()
                 files.write_atomic(self.refs / f"{name}.json", files.pretty_json(new))
@@ -215,8 +215,12 @@ class Store:
         return self.home.lock(f"build-{id}", "making this build")
 
     def _sync(self, staged: Path) -> None:
+        """Make a build durable, and as readable as the store is, whatever this command's umask."""
+        self.builds.mkdir(exist_ok=True)
+        shared = self.builds.stat().st_mode & 0o055
         for path in (*staged.rglob("*"), staged):
             if not path.is_symlink():
+                path.chmod(path.stat().st_mode | (shared if path.is_dir() else shared & 0o044))
                 files.sync(path)
         self._mark_format()
 
@@ -225,7 +229,6 @@ class Store:
         if stored := self.get(id):
             return stored
         self._sync(staged)
-        self.builds.mkdir(exist_ok=True)
         staged.rename(self.builds / id)
         files.sync(self.builds)
         return Build(self.builds / id)

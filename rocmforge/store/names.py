@@ -1,8 +1,35 @@
 """What a name holds: a whole Request, and the build that answers it."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import force_setattr
+
+
+def _as_text(value: Any) -> Any:
+    """A value as a recipe file would hold it."""
+    if isinstance(value, dict):
+        return {key: _as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_text, value))
+    return ("ON" if value else "OFF") if isinstance(value, bool) else str(value)
+
+
+def _dotted(settings: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Recipe keys as --set takes them. The values of `env` may be secret, and are left out."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            yield f"{prefix}{key}={'...' if prefix == 'env.' else text}"
+
+
+def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    both = {key for key in later if isinstance(earlier.get(key), dict) and isinstance(later[key], dict)}
+    return earlier | later | {key: earlier[key] | later[key] for key in both}
 
 
 class Request(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,6 +45,15 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     defines: dict[str, str] = {}  # CMake options
     settings: dict[str, Any] = {}  # recipe keys
 
+    def __post_init__(self) -> None:
+        """Take Python's own values too: paths, lists, one patch alone, numbers and booleans."""
+        for name in ("with_patches", "without_patches"):
+            given = getattr(self, name)
+            force_setattr(self, name, tuple(map(str, [given] if isinstance(given, str | Path) else given)))
+        force_setattr(self, "recipe", str(self.recipe))
+        force_setattr(self, "defines", _as_text(self.defines))
+        force_setattr(self, "settings", _as_text(self.settings))
+
     def overridden(self, later: "Request") -> "Request":
         """This Request with another one's fields on top. --rocm and --toolchain make one choice between them."""
         chooser = later if later.rocm or later.toolchain else self
@@ -30,19 +66,19 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
             tuple(dict.fromkeys((*self.with_patches, *later.with_patches))),
             tuple(dict.fromkeys((*self.without_patches, *later.without_patches))),
             self.defines | later.defines,
-            self.settings | later.settings,
+            _merged(self.settings, later.settings),
         )
 
     @property
     def overrides(self) -> list[str]:
-        """The overrides, as the words of a command line."""
+        """The overrides, as the words of a command line, for people to read."""
         single = {"--rocm": self.rocm, "--toolchain": self.toolchain, "--gfx": self.gfx, "--at": self.at}
         pairs = [
             *((flag, value) for flag, value in single.items() if value),
             *(("--with", patch) for patch in self.with_patches),
             *(("--without", patch) for patch in self.without_patches),
             *(("-D", f"{key}={value}") for key, value in self.defines.items()),
-            *(("--set", f"{key}={value}") for key, value in self.settings.items()),
+            *(("--set", setting) for setting in _dotted(self.settings)),
         ]
         return [word for pair in pairs for word in pair]
 
@@ -56,3 +92,4 @@ class Reference(msgspec.Struct, frozen=True):
     request: Request = Request()
     passed: str | None = None  # a digest of the build and the checks that it passed
     one_off: bool = False  # an experiment, which `nightly` repeats only when it is named
+    format: int = 1  # a name of format 1 did not record its patches, options and keys

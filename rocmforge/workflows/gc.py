@@ -12,6 +12,7 @@ from rocmforge.store import sweep
 from rocmforge.store.builds import Build, Store
 from rocmforge.toolchain import container, manage
 from rocmforge.wording import abbrev
+from rocmforge.workflows import naming
 
 IN_USE = "in use"
 
@@ -40,6 +41,14 @@ def remove(home: Home, builds: Sequence[str | Path]) -> list[str]:
     named = {name: store.named(name) for name in store.names() if name in given}
     alone = [name for name, build in named.items() if not build or build.path.name in needed]
     found = list(dict.fromkeys(store.find(what) for what in given if what not in alone))
+    for name, service in naming.in_service(home).items():
+        if name in alone or store.named(name) in found:
+            stop = (
+                f"delete {home.exports / name}" if (home.exports / name).exists() else "`rocmforge use` another build"
+            )
+            raise WorkError(
+                f"the name {name} is {service}, and needs its build", f"if nothing starts it any more, {stop}"
+            )
     for build in found:
         _remove_build(store, build)
     for name in alone:

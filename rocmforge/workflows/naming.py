@@ -32,11 +32,14 @@ class Placement:
     name: str
     reason: str | None = None  # why that is not the name that was wanted
     one_off: bool = False  # it is an experiment beside a service, which `nightly` repeats only when asked
+    keeps_request: bool = False  # the name has this very build, and goes on holding its own Request
 
 
 def in_service(home: Home) -> dict[str, str]:
-    """The names that something starts, each with what."""
-    services = {target.name: "exported" for target in shims.exported(home).values() if target.name}
+    """The names that something starts, each with what. An export's folder has its name, even if it is damaged."""
+    exported = shims.exported(home)
+    folders = (folder for folder in home.exports.glob("*") if folder not in exported or exported[folder].name)
+    services = {folder.name: "exported" for folder in folders}
     return services | ({followed: "followed by `use`"} if (followed := use.followed(home)) else {})
 
 
@@ -84,10 +87,14 @@ def choose(home: Home, name: str, request: Request, build: Build) -> Placement:
         reason = f"this build is for {', '.join(build.manifest.plan.gfx)}, which this machine lacks"
     elif owner and owner != current(home, request).recipe and os.path.exists(owner):
         reason = f"{name} is the name of a build of {owner}"
-    elif service := in_service(home).get(name):
-        reason, one_off = f"{name} is {service}, and was not built with these options", True
-    else:
+    elif not (service := in_service(home).get(name)):
         return Placement(name)
+    elif held and owner and not os.path.exists(owner):
+        reason, one_off = f"{name} is {service}, and its recipe was {owner}, which is gone", True
+    elif held and points_to(held, build):
+        return Placement(name, keeps_request=held.format > 1)
+    else:
+        reason, one_off = f"{name} is {service}, and is not known to be built with these options", True
     return Placement(spare(home, name, request, build), reason, one_off)
 
 
@@ -95,17 +102,33 @@ def _stamp(build: Build, wanted: Checks) -> str:
     return files.digest([output.sha256 for output in build.manifest.outputs], build.env, wanted)
 
 
+def _loss(held: Build, build: Build) -> str | None:
+    """What a name's build has and a new one lacks, for a reason that lies outside the name's Request."""
+    assert held.reference
+    old, new = held.manifest.plan, build.manifest.plan
+    if (targets := set(old.gfx) - set(new.gfx)) and new.gfx and not held.reference.request.gfx and not gpus.detect():
+        return f"no AMD GPU is seen now, and this build has no code for {', '.join(sorted(targets))}"
+    options = (f"{name}={value}" for name, value in old.user_options.items() if new.user_options.get(name) != value)
+    patches = {patch.name for patch in old.patches} - {patch.name for patch in new.patches}
+    if held.reference.format == 1 and (lacking := [*options, *sorted(patches)]):
+        return f"an earlier rocmforge did not record how it was built, and this build lacks its {', '.join(lacking)}"
+    return None
+
+
 def check(executor: "LocalExecutor", name: str, build: Build, wanted: Checks) -> "Report | None":
     """Run the checks that a build must pass to get a name. None if there are none, or it has passed them.
 
     The baseline is the build that it would replace, or has replaced.
     """
-    if not wanted.run:
-        return None
     from rocmforge.measure import checks
 
     home, store = executor.home, Store(executor.home)
     held, replaced = store.reference(name), store.named(name)
+    if replaced and name in in_service(home) and store.is_readable(replaced) and (loss := _loss(replaced, build)):
+        detail = f"{loss}. Build it again with all of its options, and --as {name}"
+        return checks.Report(build.id, [checks.Check("request", "skipped", detail)])
+    if not wanted.run:
+        return None
     if held and replaced and points_to(held, build):
         if held.passed == _stamp(build, wanted) and all(last.status != "failed" for last in checks.last(home, held.id)):
             return None
@@ -119,9 +142,12 @@ def move(home: Home, place: Placement, request: Request, build: Build, passed: C
     held = store.reference(name)
     unchanged = points_to(held, build)
     stamp = _stamp(build, passed) if passed else held.passed if held and unchanged else None
+    request = held.request if held and place.keeps_request else request
     reference = store.set_reference(
         name, Reference(build.id, build.env, request=request, passed=stamp, one_off=place.one_off)
     )
     if not unchanged:
         use.follow(home, name)
+        if (home.exports / name).is_dir() and in_service(home).get(name):
+            shims.write(home, home.exports / name, build, name)  # they fall back on this build if the name is damaged
     return Build(build.path, reference)

@@ -175,9 +175,15 @@ class Night:
     def at_the_pin(self) -> None:
         """Build the Request as `build` would, and check it."""
         recipe, patched = requested.source(self.home, self.request)
+        store = Store(self.home)
+        held = store.named(self.result.name)
+        outputs = held.manifest.outputs if held and store.is_readable(held) else None
         good = self._checked(building.realise(self.executor, self.request, recipe, patched)[0], recipe)
         self.result.old = self.result.new = good.build.manifest.plan.source.commit
-        is_same = naming.points_to(Store(self.home).reference(good.place.name), good.build)
+        is_same = naming.points_to(store.reference(good.place.name), good.build)
+        if is_same and not good.place.reason and outputs != good.build.manifest.outputs:
+            is_same = False
+            self.result.warnings.append("its stored build was wrong or damaged, and was replaced")
         self.result.status = "unchanged" if is_same else "built"
         self._promote(good)
 

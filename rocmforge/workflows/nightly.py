@@ -36,7 +36,7 @@ def _named(home: Home, what: str) -> Named:
     store = Store(home)
     held = store.reference(what)
     request = naming.current(home, held.request) if held else Request()
-    if os.path.exists(request.recipe):
+    if os.path.exists(request.recipe) or what in naming.in_service(home):
         return what, request
     try:
         path = lookup.find(home, "recipes", what)
@@ -50,14 +50,23 @@ def _named(home: Home, what: str) -> Named:
 
 def _all_names(home: Home) -> list[Named]:
     """The names that were built from a recipe file. Those in service come first, and then the plainest."""
-    services, found = naming.in_service(home), []
-    for name, held in Store(home).references().items():
-        request = naming.current(home, held.request)
-        if request.recipe and not os.path.exists(request.recipe):
+    store, services, found = Store(home), naming.in_service(home), []
+    for name in store.names():
+        held = store.reference(name)
+        request = naming.current(home, held.request) if held else Request()
+        is_gone = request.recipe and not os.path.exists(request.recipe)
+        if is_gone and name not in services:
             home.report.warn(f"{name} is left out, as {request.recipe} is gone")
-        elif os.path.isfile(request.recipe) and (name in services or not held.one_off):
+        elif not held or is_gone or (os.path.isfile(request.recipe) and (name in services or not held.one_off)):
             found.append((name, request))
     return sorted(found, key=lambda named: (named[0] not in services, len(named[1].overrides)))
+
+
+def _may_move_pin(home: Home, name: str, request: Request) -> bool:
+    """A recipe that a name in service is built from moves only as far as such a name passes."""
+    store, services = Store(home), naming.in_service(home)
+    served = (naming.current(home, held.request).recipe for other in services if (held := store.reference(other)))
+    return not request.at and not os.path.isdir(request.recipe) and (name in services or request.recipe not in served)
 
 
 def _nights(machines: executor.LocalExecutor, max_builds: int, names: Sequence[Named]) -> list[NightResult]:
@@ -67,8 +76,11 @@ def _nights(machines: executor.LocalExecutor, max_builds: int, names: Sequence[N
         began, result = time.monotonic(), NightResult(name, Path(request.recipe).stem, request.overrides)
         home.report.note(" ".join([f"name {name}: recipe {request.recipe}", *request.overrides]))
         try:
+            if name in Store(home).names() and not os.path.exists(request.recipe):
+                cause = f"its recipe {request.recipe} is gone" if request.recipe else "it does not say how it was built"
+                raise InputError(f"{name} cannot be rebuilt: {cause}", f"rocmforge build RECIPE --as {name}")
             night = Night(machines, requested.absolute(home, naming.current(home, request)), max_builds, result)
-            if has_followed or request.at or os.path.isdir(request.recipe):
+            if has_followed or not _may_move_pin(home, name, request):
                 night.at_the_pin()
             else:
                 with save.editing(home, load.load(home, request.recipe)) as recipe:

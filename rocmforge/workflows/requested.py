@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -30,6 +31,13 @@ def _absolute_patch(home: Home, what: str) -> str:
     return str(here) if here and here.parent == Path("patches").absolute() and not lookup.is_shipped(here) else what
 
 
+def _with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(checks := settings.get("checks"), dict):
+        return settings
+    paths = {key: str(values.path(str(checks[key]), Path.cwd())) for key in ("model", "text") if key in checks}
+    return settings | {"checks": checks | paths}
+
+
 def absolute(home: Home, request: Request) -> Request:
     """The Request as a name holds it: it means the same in any current folder."""
     what, rocm = request.recipe, request.rocm
@@ -38,7 +46,7 @@ def absolute(home: Home, request: Request) -> Request:
         recipe=str(Path(what).resolve() if is_checkout(home, what) else lookup.find(home, "recipes", what)),
         rocm=os.path.abspath(os.path.expanduser(rocm)) if rocm and values.is_folder(rocm) else rocm,
         with_patches=tuple(_absolute_patch(home, patch) for patch in request.with_patches),
-        without_patches=tuple(request.without_patches),
+        settings=_with_absolute_paths(request.settings),
     )
 
 

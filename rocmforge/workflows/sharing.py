@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocmforge import files, jsonfile, manifest
+from rocmforge.builder import local
 from rocmforge.builder.resolve import BuildOptions
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
@@ -79,6 +80,7 @@ def verify(home: Home, what: str | Path, *, signers: Path | None = None, signatu
     """Hash a build's or a bundle's files again, and check that a build's toolchain is unchanged."""
     _check_signature(home, _signed_file(home, what), signers, signature)
     with _contents(home, what) as (build, extras, _):
+        local.warn_if_suspect(home, build)
         found = [] if _is_bundle(what) else differences.verify(home, build, extras)
     return Verified(found, [extra.path for extra in bundle.runtime_files(extras)])
 
@@ -120,7 +122,8 @@ def pack(
 ) -> Path:
     """Write a build as one bundle, the same every time."""
     with home.block_gc(), home.report.step("pack"):
-        packing.pack(home, inventory.find(home, build), Path(path), runtime=runtime, sources=sources)
+        local.warn_if_suspect(home, found := inventory.find(home, build))
+        packing.pack(home, found, Path(path), runtime=runtime, sources=sources)
     return Path(path).resolve()
 
 
