@@ -1,6 +1,6 @@
 """Inputs that a dependency file does not show must never give a stale object."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import pytest
 from cache_tricks import ASSEMBLY, OBSERVER, PLACES, PROBES, Project, named
@@ -34,8 +34,7 @@ def changes(project, edit):
     return before != after
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
-@pytest.mark.parametrize("spelling", ASSEMBLY)
+@pytest.mark.parametrize(("compiler", "spelling"), [*product(["clang", "gcc"], ASSEMBLY), ("clang -g", "macro")])
 def test_a_file_that_the_assembler_reads(make, compiler, spelling):
     project = make(compiler, ASSEMBLY[spelling])
     assert changes(project, lambda: project.set_data(1))
