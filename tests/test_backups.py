@@ -177,7 +177,45 @@ def test_a_patch_that_was_resolved_to_nothing_is_never_called_upstreamed(stack):
     stack.work.git("checkout", "-q", "--ours", "a.txt")
     assert stack.rebase("--continue", "--drop", "a.txt") == ["skipped"]
     stack.cli("patch", "restore", stack.result["backup"])
+    shutil.copy(stack.path, stack.folder / "other.yaml")
+    assert "lost a.txt" in stack.cli.error("rebase", "other", status=1)
     assert stack.rebase() == ["skipped"]
+
+
+def test_a_wrong_resolution_can_be_forgotten(stack, conflict):
+    keep_both(conflict.path / "a.txt")
+    stack.rebase("--continue", status=1)
+    stack.rebase("--abort")
+    assert stack.rebase("--dry-run", status=1) == ["merged", "conflict"]
+    assert stack.rebase("--forget", status=1) == ["conflict", "conflict"]
+    write(conflict.path / "a.txt", (stack.upstream.path / "a.txt").read_text().replace("theirs\n", "better\n"))
+    stack.rebase("--continue", status=1)
+    stack.rebase("--abort")
+    assert stack.rebase(status=1) == ["merged", "conflict"]
+    assert "better" in (conflict.path / "a.txt").read_text()
+
+
+def test_a_resolution_is_remembered_although_the_recipe_has_changed(stack, conflict):
+    keep_both(conflict.path / "a.txt")
+    second = stack.folder / "p/02-second.patch"
+    write(second, second.read_text().replace("] second", "] reworded"))
+    assert "has changed" in stack.cli.error("rebase", "mine", "--continue")
+    stack.rebase("--abort")
+    assert stack.rebase(status=1) == ["merged", "conflict"]
+
+
+def test_export_drops_no_patch_that_was_only_left_out_and_keeps_whole_messages(stack, project):
+    for name in "ab":
+        stack.patch(name, line(name, 10, name))
+    stack.save()
+    stack.cli("checkout", "mine", "work", "--without", "01")
+    work = Repo(project / "work")
+    work.commit({"new": "1"}, "Subject\n\nabove\n---\nbelow")
+    assert "without 01" in stack.cli.error("patch", "export", "work")
+    work.git("config", "--unset", "rocmforge.without")
+    assert "01-a.patch is dropped" in stack.cli("patch", "export", "work").stderr
+    stack.cli("checkout", "mine", "again")
+    assert Repo(project / "again").git("log", "-1", "--format=%b") == "above\n---\nbelow"
 
 
 @pytest.mark.parametrize(
@@ -244,13 +282,21 @@ def test_a_folder_gives_new_source_files_and_nothing_private(stack, recipe, proj
     recipe(stack.upstream)
     stack.cli("checkout", "mine", "work")
     work = Repo(project / "work")
-    work.commit(line("a", 10, "committed"), "a secret subject")
-    for name in (".env", "notes.txt", ".hidden/x.h", "out/CMakeCache.txt", "out/made.cmake", "a.txt.orig"):
+    work.commit({"src/old.cu": ""}, "a secret subject")
+    for name in (
+        ".env",
+        "notes.txt",
+        ".hidden/x.h",
+        "out/CMakeCache.txt",
+        "out/made.cmake",
+        "a.txt.orig",
+        "env/lib/x.h",
+    ):
         write(work.path / name, "a secret\n")
     (work.path / "link.h").symlink_to("/a secret")
     with (work.path / "logits.kld").open("wb") as large:
         large.truncate(300 << 20)
-    for name in ("src/new.cu", "src/CMakeLists.txt", "added.txt"):
+    for name in ("src/more/new.cu", "src/CMakeLists.txt", "added.txt"):
         write(work.path / name, "wanted\n")
     work.git("add", "added.txt")
     patches = recorded(store, work.path)[2]

@@ -90,6 +90,32 @@ def test_a_diff_of_two_folders_keeps_its_digest(repo, applied, tmp_path):
     assert change.diff == data[data.index(b"--- ") :]
 
 
+@pytest.mark.parametrize(
+    "remark", ["Only in new/lib: x.h", "Nur in old: x.h.", "Binärdateien old/x und new/x sind verschieden."]
+)
+def test_a_diff_of_two_folders_that_leaves_a_file_out_is_refused(remark):
+    text = "Only in new: build\ndiff -ru old/a new/a\n--- old/a\n+++ new/a\n@@ -1 +1 @@\n-1\n+2\n"
+    assert len(patchfile.parse("x", text.encode())) == 1
+    with pytest.raises(InputError, match="line 8: diff has left this file"):
+        patchfile.parse("x", f"{text}{remark}\n".encode())
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("log -p -2", "newest first"),
+        ("log -p -1 --graph", "indented or quoted"),
+        ("show --word-diff", "ends before any line"),
+        ("format-patch --stdout -1 -D", "deleted file's lines are missing"),
+    ],
+)
+def test_a_form_that_cannot_be_applied_is_named(repo, command, cause):
+    repo.commit({"a.txt": ("a line 5\n", "five\n")})
+    repo.commit({"a.txt": ("five", "5"), "gaps.txt": None})
+    with pytest.raises(InputError, match=cause):
+        patchfile.parse("x", repo.raw(*command.split()))
+
+
 def test_a_new_file_without_prefixes_lands_in_its_folder(repo, applied):
     repo.commit({"lib/new.h": "new\n"})
     assert applied(b"--- /dev/null\n+++ lib/new.h\n@@ -0,0 +1 @@\n+new\n").tree == repo.tree
@@ -130,7 +156,7 @@ def test_trimmed_blank_context_is_put_back(repo):
     ("spoil", "cause"),
     [
         (lambda mail: mail.replace(b"+five\n", b""), "counts 7 old and 7 new lines, but 7 and 6"),
-        (lambda mail: mail.replace(b" a line 4\n", b" a line\n4\n"), "counts 7 old"),
+        (lambda mail: mail.replace(b" a line 4\n", b" a line\n4\n"), "ends before any line"),
         (lambda mail: mail[: mail.index(b"+five")], "counts 7 old"),
         (lambda mail: mail[: mail.index(b"@@")], "has no hunk"),
         (lambda mail: mail[: mail.index(b"diff --git")] + b"[cut]\n", "changes that it lists are missing"),

@@ -267,7 +267,7 @@ def test_a_kill_at_any_write_leaves_all_old_or_all_new(stack, store, home):
     stack.patch("near", line("a", 10, "near"))
     stack.patch("taken", line("b", 10, "taken"))
     stack.patch("also", line("c", 10, "also"))
-    write(stack.folder / "p/series", "01-near.patch\n# goes\n02-taken.patch\n# stays\n03-also.patch\n")
+    write(stack.folder / "p/series", "01-near.patch\n#off.patch\n02-taken.patch\n# stays\n03-also.patch\n")
     stack.save()
     original, old = snapshot(stack.folder), stack.fork.tree
     stack.upstream.commit(line("a", 12, "x") | line("b", 10, "taken") | line("c", 12, "x"))
@@ -305,7 +305,7 @@ def test_a_kill_at_any_write_leaves_all_old_or_all_new(stack, store, home):
     assert flip > 5 and len(seen) > flip + 5
     assert seen == [old] * flip + [new] * (len(seen) - flip)
     assert finished == [original] * flip + [finished[-1]] * (len(seen) - flip)
-    assert finished[-1]["p/series"] == b"01-near.patch\n# stays\n03-also.patch\n"
+    assert finished[-1]["p/series"] == b"01-near.patch\n#off.patch\n# stays\n03-also.patch\n"
 
 
 def test_export_rewrites_only_what_was_edited(stack, project):

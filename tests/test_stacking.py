@@ -109,10 +109,55 @@ def test_different_additions_at_one_place_are_both_kept(stack):
     assert stack.tree() == stack.fork.tree
 
 
-def test_additions_that_share_a_line_conflict(stack):
-    for number in (1, 2):
-        pull(stack, number, line("a", 5, f"int shared;\nint own{number};\na line 5"))
+@pytest.mark.parametrize(
+    "sides",
+    [
+        ("int shared;\nint one;", "int shared;\nint two;"),
+        ("i++;", "i++; // fix"),
+        ("int n = 32;", "int n = 64;"),
+        ("#define N 1", "#define N 2"),
+    ],
+)
+def test_additions_that_say_the_same_conflict(stack, sides):
+    for number, added in enumerate(sides, 1):
+        pull(stack, number, line("a", 5, f"{added}\na line 5"))
     assert "conflicts in pr2" in stack.cli.error("patch", "add", "mine", "1", "2", status=1)
+
+
+def kernels(*middles):
+    return "".join(f"void f{name}()\n{{\nq\na\nb\nc\n{middle}\ne\nf\ng\nh\n}}\n" for name, middle in middles)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "status"),
+    [
+        (kernels("1d", "2U", "3d"), "conflict"),
+        (kernels("0d", "1d", "2d", "3d"), "clean"),
+        (kernels("1d", "2F", "3d"), "upstreamed"),
+        (kernels("1F", "2d", "3X").replace("d\ne\nf", "d\ne\nnear"), "merged"),
+    ],
+    ids=["changed", "shifted", "taken", "look-alike fixed"],
+)
+def test_a_file_never_lands_among_lines_that_only_look_the_same(stack, project, theirs, status):
+    stack.upstream.commit({"k.c": kernels("1d", "2d", "3d")})
+    head = pull(stack, 1, {"k.c": kernels("1d", "2F", "3d")})
+    write(project / "fix.patch", stack.upstream.raw("show", head))
+    stack.upstream.commit({"k.c": theirs})
+    stack.repin("patches: [{file: ../fix.patch}]\n")
+    assert "fix.patch does not apply" in stack.cli.error("checkout", "mine", "out", status=1)
+    stack.repin()
+    added = stack.cli.json("patch", "add", "mine", "fix.patch", status=int(status == "conflict"))
+    assert [patch["status"] for patch in added["patches"]] == [status]
+    assert status == "conflict" or stack.tree() == git_merge(stack, head)
+
+
+def test_a_moved_hunk_that_fits_twice_is_refused_if_its_version_is_unknown(stack, project):
+    stack.upstream.commit({"k.c": kernels("1d", "2d", "3d")})
+    diff = stack.upstream.raw("show", pull(stack, 1, {"k.c": kernels("1d", "2F", "3d")}))
+    write(project / "fix.patch", diff[diff.index(b"--- a/") :])
+    stack.upstream.commit({"k.c": kernels("1d", "2U", "3d")})
+    stack.repin()
+    assert "only look the same" in stack.cli.error("patch", "add", "mine", "fix.patch", status=1)
 
 
 def test_patch_remove_takes_any_patch_out_and_merges_the_rest(stack):

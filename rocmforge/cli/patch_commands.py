@@ -125,7 +125,7 @@ def _show(name: str, outcome: "RebaseResult", as_json: bool, path: Path | None =
     for status in outcome.patches:
         if path and status.status == "clean":
             continue
-        remark = " (by a remembered resolution)" if status.remembered else ""
+        remark = " (by a remembered resolution, which `rebase --forget` does not use)" if status.remembered else ""
         lines.append(
             f"{status.status:<11}{status.name}{f' (only follows from {status.follows})' if status.follows else remark}"
         )
@@ -160,6 +160,7 @@ def _show(name: str, outcome: "RebaseResult", as_json: bool, path: Path | None =
 @click.option("--skip", is_flag=True, help="Drop the patch that conflicts, and go on.")
 @click.option("--abort", is_flag=True, help="Give the rebase up. Your edits go to a backup.")
 @click.option("--drop", metavar="FILE", multiple=True, help="With --continue: changes to FILE were removed on purpose.")
+@click.option("--forget", is_flag=True, help="Forget the remembered resolutions of its conflicts, and ask again.")
 @click.option("--range-diff", "compare", is_flag=True, help="Show how each patch changed.")
 @output.json_option
 def rebase(
@@ -170,17 +171,22 @@ def rebase(
     skip: bool,
     abort: bool,
     drop: tuple[str, ...],
+    forget: bool,
     compare: bool,
     as_json: bool,
 ) -> None:
     """Move RECIPE and its patches to a newer upstream commit."""
     from rocmforge.workflows import editing
 
-    if bool(onto or dry_run) + resume + skip + abort > 1:
+    if bool(onto or dry_run or forget) + resume + skip + abort > 1:
         raise click.UsageError("--continue, --skip and --abort go alone")
+    if forget and dry_run:
+        raise click.UsageError("--forget changes what is remembered, so it does not go with --dry-run")
     flags: dict[editing.Action, bool] = {"dry-run": dry_run, "continue": resume, "skip": skip, "abort": abort}
     action = next((action for action, given in flags.items() if given), None) or "start"
-    outcome = editing.rebase(output.home(), name, onto=onto, action=action, drop=drop, range_diff=compare)
+    outcome = editing.rebase(
+        output.home(), name, onto=onto, action=action, drop=drop, range_diff=compare, forget=forget
+    )
     if abort:
         show_backup(outcome.backup)
         return output.result(

@@ -10,9 +10,14 @@ _MARKER_SIZE = 47  # so long that no source file has such a line
 _CONFLICT = re.compile(rb"(?ms)^<{47} [^\n]*\n(.*?)^\|{47} [^\n]*\n(.*?)^={47}\r?\n(.*?)^>{47} [^\n]*\n")
 
 
-def _words(lines: bytes) -> set[bytes]:
-    """The lines that say something: any two blocks share a brace."""
-    return {line.strip() for line in lines.split(b"\n") if re.search(rb"\w", line)}
+def _statements(lines: bytes) -> set[bytes]:
+    """What each line says, less its spaces and its comment; or only what it sets. Any two blocks share a brace."""
+    said = set()
+    for line in lines.split(b"\n"):
+        code = re.split(rb"(?<!:)//|/\*|\s#\s", line)[0].strip() or line
+        named = re.match(rb"\s*+(?:#\s*define\s+\w+|(?:set|option)\(\w+|[\w\s*&.:<>\[\]-]++=(?!=))", code)
+        said.add(b"".join((named[0] if named else code).split()))
+    return {line for line in said if re.search(rb"\w", line)}
 
 
 def _joined(conflicted: bytes) -> tuple[bytes, list[int]] | None:
@@ -20,7 +25,7 @@ def _joined(conflicted: bytes) -> tuple[bytes, list[int]] | None:
     merged, *parts = _CONFLICT.split(conflicted)
     lines = []
     for ours, base, theirs, after in zip(*[iter(parts)] * 4, strict=True):
-        if base or _words(ours) & _words(theirs):
+        if base or _statements(ours) & _statements(theirs):
             return None
         lines.append(merged.count(b"\n") + 1)
         merged += ours + theirs + after

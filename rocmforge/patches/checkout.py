@@ -184,11 +184,8 @@ def read_branch(
     new = commits.as_changes(git, base, tip)
     slots = _slots(store, old, new)
     wanted = git("rev-parse", f"{tip}^{{tree}}")
-    try:
-        patched = tree.apply(store, base, [slot.change for slot in slots])
-    except WorkError:
-        patched = None
-    if not patched or patched.tree != wanted:  # an old file applies at another place now
+    patched = tree.apply_if_it_gives(store, base, [slot.change for slot in slots], wanted)
+    if not patched:  # an old file applies at another place now
         slots = [
             stack_files.StackItem(replace(change, name=slot.change.name, preamble=slot.change.preamble), slot.was)
             for change, slot in zip(new, slots, strict=True)
@@ -230,4 +227,6 @@ def checkout(store: GitStore, recipe: Recipe, into: Path) -> tree.Patched:
     with store.home.lock(f"checkout-{files.digest(str(into))}", "writing there"), files.draft_folder(into) as draft:
         git = tree.clone(store, patched.commit, tree.commits(store, patched)[-1], draft, recipe.repo, recipe.mirrors)
         mark(git, load.load(store.home, recipe.path))
+        if left_out := (*recipe.without, *recipe.without_stacks):
+            git("config", "rocmforge.without", ", ".join(left_out))
     return patched

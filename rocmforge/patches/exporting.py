@@ -81,6 +81,9 @@ def export(store: GitStore, working: WorkingTree, branch: str, base: str | None)
         if known and is_its_recipe and known != fingerprint:
             fix = "cherry-pick onto a new checkout; or, to overwrite it, `git config --unset rocmforge.stack`"
             raise InputError(f"{recipe.name} has changed since this folder was checked out", fix)
+        if is_its_recipe and (left_out := git.maybe("config", "--local", "rocmforge.without")):
+            fix = "cherry-pick onto a whole checkout; or, to drop that too, `git config --unset rocmforge.without`"
+            raise InputError(f"this folder was checked out without {left_out}", fix)
         start = checkout.commit_of(git, base) if base else checkout.base_of(working, tip)
         if tangle := checkout.why_not_linear(git, start, tip):
             raise tangle
@@ -91,6 +94,8 @@ def export(store: GitStore, working: WorkingTree, branch: str, base: str | None)
             items = _unfollowed(store, recipe, old, slots)
             revision = stack_files.Revision(start, build, patched.tree, slots, fingerprint, items=items)
             saved = save.save(home, recipe, old.changes, revision)
+            for change in (change for change in old.changes if not any(slot.was is change for slot in slots)):
+                home.report.warn(f"{change.name} is dropped, as no commit of the branch stands for it")
         if is_its_recipe:
             checkout.mark(git, load.load(home, saved.path))
     return saved, patched

@@ -50,6 +50,7 @@ class NewBase:
     items: tuple[Item, ...] | None = None  # the recipe's new list
     removed: tuple[str, ...] = ()  # single patches to take out, by name
     squash: tuple[int, ...] = ()  # the entries whose commits are merged as one
+    forget: bool = False  # ask again for each resolution that rerere remembers
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Rebase:
         pins, names = self.store.home.pins, []
         by_person = index in replay.progress.reused or index < (self.current or 0)
         for path, line in hunks.losses(replay.git, replay.todo[index].commit, replay.new[index + 1], before, after):
-            key = (files.sha256(hunks.essence(before)), path)
+            key = (str(overlay.own_path(self.store.home, self.recipe)), files.sha256(hunks.essence(before)), path)
             if index == self.current and path in self.dropped:
                 pins.put("dropped", key, True)
             elif not (by_person and pins.get("dropped", key, bool)):
@@ -149,13 +150,6 @@ class Rebase:
                 status.follows = next(earlier, statuses[min(conflicts)]).name
         return RebaseResult(self.target.commit, statuses)
 
-    def _applied(self, base: str, changes: Sequence[Change], wanted: str) -> tree.Patched | None:
-        try:
-            patched = tree.apply(self.store, base, changes)
-        except WorkError:
-            return None
-        return patched if patched.tree == wanted else None
-
     def _verified(self, slots: dict[int, StackItem]) -> tuple[list[StackItem], tree.Patched]:
         """The new stack, whose files are shown to give the merged tree.
 
@@ -170,15 +164,21 @@ class Rebase:
         }
         stack = list((slots | pinned).values())
         if not (
-            patched := self._applied(target.commit, [*target.release, *(slot.change for slot in stack)], trees[-1])
+            patched := tree.apply_if_it_gives(
+                self.store, target.commit, [*target.release, *(slot.change for slot in stack)], trees[-1]
+            )
         ):
             before = tree.apply(self.store, target.commit, target.release).tree
             for index, slot in slots.items():
-                if index in pinned and not self._applied(before, [pinned[index].change], trees[index + 1]):
+                if index in pinned and not tree.apply_if_it_gives(
+                    self.store, before, [pinned[index].change], trees[index + 1]
+                ):
                     pinned[index] = replace(slot, intact=False)
                 before = tree.apply(self.store, before, [slot.change]).tree
             stack = list((slots | pinned).values())
-            patched = self._applied(target.commit, [*target.release, *(slot.change for slot in stack)], trees[-1])
+            patched = tree.apply_if_it_gives(
+                self.store, target.commit, [*target.release, *(slot.change for slot in stack)], trees[-1]
+            )
         if not patched:
             message = "the refreshed patches do not give the merged tree, so nothing was changed"
             raise WorkError(message, "please report this")
@@ -246,7 +246,7 @@ def started(store: GitStore, recipe: Recipe, target: NewBase, objects: Path | No
         if objects:
             files.remove_tree(folder / ".git/objects")
             (folder / ".git/objects").symlink_to(objects)
-        replay = Replay(store, git, picks, Progress(new=[onto]), recipe.repo, target.commit)
+        replay = Replay(store, git, picks, Progress(new=[onto]), recipe.repo, target.commit, target.forget)
         yield Rebase(store, edited, target, fingerprint, old, gone, replay)
 
 

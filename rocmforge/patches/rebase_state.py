@@ -118,7 +118,10 @@ def begin(store: GitStore, recipe: Recipe, target: NewBase, *, compare: bool = F
 
 def _waiting_folder(store: GitStore, recipe: Recipe) -> Path:
     if not is_waiting(folder := folder_of(store, recipe)):
-        raise InputError(f"no rebase of {recipe.name} is waiting", f"start one: rocmforge rebase {recipe.name}")
+        fix = f"start one: rocmforge rebase {recipe.name}"
+        for other in filter(is_waiting, store.home.rebases.glob(f"{recipe.name}-{'[0-9a-f]' * 8}")):
+            fix += f"\n{other} is for a {recipe.path.name} in another folder; if you moved that, move it back to go on"
+        raise InputError(f"no rebase of {recipe.name} is waiting", fix)
     return folder
 
 
@@ -134,6 +137,8 @@ def restore(home: Home, backup: Path) -> Path:
     """Put a backup back, and give a new one that keeps what this replaces. Call within `save.locked`."""
     index = backups.contents(backup)
     path = Path(index.recipe)
+    if not path.parent.exists() and not path.is_relative_to(home.config.resolve()):
+        raise InputError(f"{path.parent} is gone", f"if you moved it, copy the files from {backup}; else make it again")
     replaced = _keep_work(home, path, more=list(map(Path, index.files)))
     files.remove_tree(_folder(home, path))
     backups.put_back(home, backup)
@@ -160,6 +165,8 @@ def resume(
         f"{recipe.name} has changed since this rebase began", "start again after --abort: resolutions are remembered"
     )
     if state.fingerprint != overlay.fingerprint(recipe):
+        if not skip:
+            Git(folder)("rerere")
         raise changed
     with rebase.started(store, recipe, state.target, folder / ".git/objects") as run:
         replay = run.replay

@@ -68,6 +68,7 @@ class Replay:
     progress: Progress
     repo: str  # upstream
     onto: str  # its new commit
+    forget: bool = False  # the remembered resolutions of its conflicts
     taken_in: dict[int, str] = field(default_factory=dict)  # upstream took these in this commit, and changed them since
 
     @property
@@ -154,6 +155,10 @@ class Replay:
 
     def _settle(self, index: int) -> list[str]:
         """Get past the conflict that is in the index without a person, or else give its files."""
+        if self.forget:
+            self.git("rerere", "forget", "--", ".")
+            self.rewind()
+            self.pick(self.todo[index].commit)
         if not self.unmerged():
             self.progress.reused.add(index)
             self.commit_index()

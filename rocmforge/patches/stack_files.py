@@ -173,12 +173,13 @@ def own_entries(home: Home, recipe: Recipe, changes: Sequence[Change]) -> set[in
 
 
 def _quilt(listing: Path, names: list[str], refreshed: Collection[str]) -> bytes:
-    """A series file with these names, and each old line with the comments above it. Refreshed files are in -p1 form."""
+    """A series file with these names, each under its old comments. Refreshed files are in -p1 form."""
     blocks, pending = {}, ""
     for line in files.text(listing.read_bytes()).splitlines() if listing.exists() else ():
         name = os.path.normpath(found) if (found := patchstore.series_line(line)[0]) else None
-        pending += (re.sub(r"\s-p ?\d+", " -p1", line, count=1) if name in refreshed else line) + "\n"
-        if name:
+        if name is None or name in names:
+            pending += (re.sub(r"\s-p ?\d+", " -p1", line, count=1) if name in refreshed else line) + "\n"
+        if name in names:
             blocks[name], pending = pending, ""
     return ("".join(blocks.get(name, f"{name}\n") for name in names) + pending).encode()
 

@@ -1,18 +1,16 @@
 """The todo list of a rebase: each patch of a stack as a commit, on the base that it was written for."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from rocmforge import files
-from rocmforge.errors import TreeError, WorkError
+from rocmforge.errors import TreeError
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import commits, patchstore, pin, tree
+from rocmforge.source import commits, patchstore, placement, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.wording import abbrev
-
-SEARCH_DEPTH = 256  # upstream commits that are fetched to find the files that a patch was written for
 
 
 @dataclass(frozen=True)
@@ -72,27 +70,27 @@ def _ancestor(store: GitStore, tip: str, change: Change) -> str | None:
         return git("commit-tree", "-p", tip, "-m", "The base of a patch", git("write-tree", env=env))
 
 
-def _ancestors(store: GitStore, recipe: Recipe, tip: str, change: Change) -> Iterator[str | None]:
-    yield (found := _ancestor(store, tip, change))
-    if not found and b"\nindex " in change.diff:
-        with suppress(WorkError):
-            for commit in {recipe.commit, store.resolve(pin.branch_of(recipe), recipe.repo)}:
-                store.fetch(recipe.repo, commit, f"--deepen={SEARCH_DEPTH}")
-        yield _ancestor(store, tip, change)
+def _on(store: GitStore, recipe: Recipe, base: str, change: Change) -> tree.Patched:
+    try:
+        return tree.fit_and_apply(store, base, [change])
+    except TreeError as error:  # the user knows the pin, not the commits of the stack
+        raise TreeError(error.message.replace(abbrev(base), abbrev(recipe.commit)), error.fix) from error
 
 
 def _of_file(store: GitStore, recipe: Recipe, change: Change, tip: str, bases: Sequence[str | None]) -> Pick:
-    """A patch on the first of these bases that takes it, or else on the one that its `index` lines name."""
-    refusal = None
-    for candidates in (dict.fromkeys([*bases, tip]), _ancestors(store, recipe, tip, change)):
-        for base in filter(None, candidates):
-            try:
-                return _picks(store, tree.fit_and_apply(store, base, [change]), recipe.commit)[0]
-            except TreeError as error:
-                if base == tip and not refusal:
-                    refusal = TreeError(error.message.replace(abbrev(tip), abbrev(recipe.commit)), error.fix)
-    assert refusal
-    raise refusal
+    """A patch on the base that it was written for: one of these that fits it well, or what its `index` lines name."""
+    fitting = []
+    for base in dict.fromkeys(filter(None, bases)):
+        with suppress(TreeError):
+            fitting.append(patched := _on(store, recipe, base, change))
+            if not any(placement.doubts(store, patched.trees, patched.changes)):
+                return _picks(store, patched, recipe.commit)[0]
+    if placement.fetch_versions(store, recipe, change) and (ancestor := _ancestor(store, tip, change)):
+        with suppress(TreeError):
+            return _picks(store, _on(store, recipe, ancestor, change), recipe.commit)[0]
+    patched = fitting[0] if fitting else _on(store, recipe, tip, change)
+    tree.check_places(store, recipe, patched)
+    return _picks(store, patched, recipe.commit)[0]
 
 
 def extended(

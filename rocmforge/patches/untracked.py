@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.source import patchfile
@@ -16,7 +17,7 @@ from rocmforge.source.git import Git
 _SOURCE = re.compile(
     r"(CMakeLists\.txt|.+\.(cmake|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl|ipp|tpp|def|cu|cuh|hip|comp|glsl|cl|s|S|asm|svelte))(\.in)?"
 )
-_GENERATED = ("CMakeCache.txt", "pyvenv.cfg")  # each marks a folder that a tool filled
+_GENERATED = ("CMakeCache.txt", "pyvenv.cfg", "conda-meta")  # each marks a folder that a tool filled
 _MAX_NAMED = 10
 
 
@@ -29,7 +30,7 @@ def _is_source(root: Path, name: str) -> bool:
     path = Path(name)
     return (
         bool(_SOURCE.fullmatch(path.name))
-        and not any(part.startswith(".") or part == "CMakeFiles" for part in path.parts)
+        and not any(part.startswith(".") or part in ("CMakeFiles", "node_modules") for part in path.parts)
         and not any((root / folder / mark).exists() for folder in path.parents[:-1] for mark in _GENERATED)
         and (root / path).is_file()
         and not (root / path).is_symlink()
@@ -40,8 +41,13 @@ def split(git: Git) -> tuple[list[str], list[str]]:
     """The untracked files that git does not ignore: the source and CMake files, and the others."""
     sources: list[str] = []
     others: list[str] = []
+    # A new folder at the top is a tool's or the user's, unless the build names it.
+    cmake = git.path / "CMakeLists.txt"
+    tops = {name.partition("/")[0] for name in _listed(git)}
+    tops |= set(re.findall(r"[\w.+-]+", re.sub("#.*", "", files.text(cmake.read_bytes()))) if cmake.is_file() else ())
     for name in _listed(git, "--others", "--exclude-standard"):
-        (sources if _is_source(git.path, name) else others).append(name)
+        is_in_project = "/" not in name or name.partition("/")[0] in tops
+        (sources if is_in_project and _is_source(git.path, name) else others).append(name)
     return sources, others
 
 

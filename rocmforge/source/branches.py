@@ -23,7 +23,8 @@ def branch_base(store: GitStore, recipe: Recipe, repo: str, head: str, where: st
         base = store.fork_point(head, repo, tip, recipe.repo)
         if base and base != head:
             return base
-    raise InputError(f"{abbrev(head)} has no commits of its own on top of upstream", "drop it, or give `base:`", where)
+    fix = "if upstream has reverted it since, save its diff as a file, and add that"
+    raise InputError(f"upstream merged {abbrev(head)} before the commit that {recipe.name} pins", fix, where)
 
 
 def pull_head(store: GitStore, repo: str, number: int) -> str:

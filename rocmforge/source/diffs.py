@@ -29,6 +29,7 @@ _STRAY = (
     (rb"\x1b\[[\d;]*m(?:diff|---) ", "it holds colour codes", "make it with `git diff --no-color`"),
     (rb"@@ -\d|diff --git ", "a file's header is cut off or broken", "save it again from where it came, unedited"),
 )
+_LEFTOVER = re.compile(rb": (?:\.git|build.*|__pycache__|.*(?:\.orig|\.rej|\.o|\.swp|~))\.?$")
 _MAX_TRIMMED = 3  # blank lines of context that an editor may have taken from a hunk's end
 
 
@@ -66,6 +67,18 @@ class Section:
         return b"\nnew file mode " in self.header or any(hunk.startswith(b"@@ -0,0 ") for hunk in self.hunks[:1])
 
     @property
+    def blobs(self) -> tuple[bytes, bytes] | None:
+        """The hashes of the file before and after, as far as its `index` line gives them."""
+        found = re.search(rb"(?m)^index (\w+)\.\.(\w+)", self.header)
+        return (found[1], found[2]) if found else None
+
+    @property
+    def old_path(self) -> bytes:
+        """The file that the hunks of a -p1 diff change."""
+        old, new = (unquote(name.partition(b"\t")[0]).partition(b"/")[2] for name in self.names or (b"", b""))
+        return old if self.header.startswith(b"diff --git ") or new.startswith((old, b"dev/null")) else new
+
+    @property
     def lacks_context(self) -> bool:
         """Whether some hunk has only its line number to say where it goes."""
         is_whole_file = any(name.startswith(b"/dev/null") for name in self.names or ())
@@ -75,6 +88,14 @@ class Section:
 def has_context(hunk: bytes) -> bool:
     """Whether a hunk has a line that it does not change."""
     return b"\n " in hunk or b"\n\n" in hunk
+
+
+def preimage(hunk: bytes) -> tuple[int, list[bytes]]:
+    """How many lines of the old file come before a hunk, and the lines that it expects there."""
+    header = HUNK.match(hunk)
+    assert header
+    old = [line[1:] for line in hunk[header.end() :].split(b"\n")[:-1] if line[:1] in b"- "]
+    return int(header[1]) - bool(old), old
 
 
 def unquote(name: bytes) -> bytes:
@@ -131,6 +152,9 @@ def _hunk(text: bytes, start: int) -> tuple[bytes, int]:
     end, (has_old, has_new) = header.end() + len(body), _counted(body)
     if 0 < old - has_old == new - has_new <= _MAX_TRIMMED and _CHANGED_LINE.search(body):
         return header[0] + body + b" \n" * (old - has_old), end
+    if not _CHANGED_LINE.search(body):
+        fix = "make it with plain `git diff` or `diff -u`: no --word-diff or -T, and no lines cut off or wrapped"
+        raise DiffError(start, "this hunk ends before any line that starts with + or -", fix)
     right = b"@@ -%s,%d +%s,%d @@" % (header[1], has_old, header[3], has_new)
     # Lines that were put in by hand are taken. Missing ones may have been lost, and those after a gap may be prose.
     if has_old >= old and has_new >= new and (length is None or b"\n\n" not in body[max(0, length - 1) :]):
@@ -142,16 +166,27 @@ def _hunk(text: bytes, start: int) -> tuple[bytes, int]:
     raise DiffError(start, cause, fix)
 
 
-def _check_prose(text: bytes, start: int, end: int) -> None:
+def _check_prose(text: bytes, start: int, end: int, folders: bytes) -> None:
     for pattern, cause, fix in _STRAY:
         if stray := re.compile(rb"(?m)^(?:%s)" % pattern).search(text, start, end):
             raise DiffError(stray.start(), cause, fix)
+    # In any language, `diff -r` names one of its two folders when it tells of a file that it leaves out.
+    for line in (
+        re.compile(rb"(?m)^(?!diff ).* (?:%s)(?:/| ?: ).*" % folders).finditer(text, start, end) if folders else ()
+    ):
+        if not _LEFTOVER.search(line[0]):
+            fix = "make it with `diff -ruN` or `git diff --binary`; or delete this line, if that file does not matter"
+            raise DiffError(line.start(), "diff has left this file's change out", fix)
 
 
 def sections(text: bytes, position: int = 0) -> Iterator[Section]:
     """Each file's part of a text that ends with a newline. Raises DiffError if a change would be passed over."""
+    recursive = re.search(
+        rb"\ndiff (?=.{0,200}?-[a-zA-Z]{0,9}r)(?!--git )(?:\S++ )+?(/?[^/\s]++)/\S++ (/?[^/\s]++)/\S++\n", b"\n" + text
+    )
+    folders = b"|".join(map(re.escape, recursive.groups())) if recursive else b""
     while start := START.search(text, position):
-        _check_prose(text, position, start.start())
+        _check_prose(text, position, start.start(), folders)
         header = _HEADER.match(text, start.start())
         assert header
         before, hunks, position = text[position : start.start()], [], header.end()
@@ -159,8 +194,10 @@ def sections(text: bytes, position: int = 0) -> Iterator[Section]:
             hunk, position = _hunk(text, gap.end())
             hunks.append(hunk)
         if header[1] is not None and not hunks:
-            _check_prose(text, position, len(text))
+            _check_prose(text, position, len(text), folders)
             raise DiffError(start.start(), "this file has no hunk", "save it again from where it came, unedited")
+        if re.search(rb"\ndeleted file mode \d+\nindex (?!e69de29)\S+\n\Z", header[0]):
+            raise DiffError(start.start(), "the deleted file's lines are missing", "make it without git's -D option")
         closing = b"\n" if b"\nGIT binary patch\n" in header[0] and not header[0].endswith(b"\n\n") else b""
         yield Section(before, header[0] + closing, (header[1], header[2]) if hunks else None, hunks)
-    _check_prose(text, position, len(text))
+    _check_prose(text, position, len(text), folders)

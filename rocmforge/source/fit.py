@@ -52,16 +52,13 @@ def _strip_of(sections: Sequence[Section], paths: Collection[bytes]) -> int:
 
 def _placed(section: Section, content: bytes, blob: str, name: str) -> list[bytes]:
     """The hunks, with the line numbers at which git must put those that have no context."""
-    stated = re.search(rb"(?m)^index (\w+)\.\.", section.header)
-    is_other_version = bool(stated and not blob.startswith(stated[1].decode()))
+    is_other_version = bool(section.blobs and not blob.encode().startswith(section.blobs[0]))
     text, lines = b"\n" + content.removesuffix(b"\n") + b"\n", content.split(b"\n")
     parsed = []
     for hunk in section.hunks:
         header = diffs.HUNK.match(hunk)
         assert header
-        body = hunk[header.end() :]
-        removed = [line[1:] for line in body.split(b"\n")[:-1] if line[:1] in b"- "]
-        at = int(header[1]) - bool(removed)
+        body, (at, removed) = hunk[header.end() :], diffs.preimage(hunk)
         is_other_version |= lines[at : at + len(removed)] != removed or at >= len(lines)
         parsed.append((at, removed, int(header[4] or 1), body))
     placed, shift, previous = [], 0, 0

@@ -26,6 +26,7 @@ class GitStore:
         self.home = home
         self.path = home.git
         self._silent: dict[str, str] = {}  # why each URL did not answer
+        self.deepened: set[str] = set()  # the repos whose recent history this command has asked for
 
     @cached_property
     def git(self) -> Git:

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from rocmforge import files
 from rocmforge.errors import InputError
@@ -75,7 +77,8 @@ class Change:
         if not mail["Subject"]:
             return Message(self.name)
         subject = re.sub(r"^\[[^]]*PATCH[^]]*\]\s*", "", mail["Subject"])
-        body = re.split(r"(?m)^---$", str(mail.get_payload()))[0].strip()
+        words = f"\n{mail.get_payload()}"  # with no diffstat after it, only the last `---` ends the message
+        body = (words.removesuffix("---\n") if words.endswith("\n---\n") else words.partition("\n---\n")[0]).strip()
         author, address = email.utils.parseaddr(str(mail["From"] or ""))
         date = mail["Date"] and mail["Date"].datetime
         return Message(
@@ -145,6 +148,22 @@ def _patches_in(mail: bytes) -> list[tuple[bytes, bytes, bool]]:
     ]
 
 
+def _is_newest_first(parts: Sequence[tuple[bytes, bytes, bool]]) -> bool:
+    """Whether each version of a file comes from the patch after it, not the one before. Dates decide if both hold."""
+    import email.utils
+
+    steps: dict[bytes, list[tuple[bytes, bytes]]] = {}
+    for section in (section for _, diff, _ in parts for section in diffs.sections(diff)):
+        if section.blobs:
+            steps.setdefault(section.header.partition(b"\n")[0], []).append(section.blobs)
+    pairs = [pair for versions in steps.values() for pair in pairwise(versions)]
+    if not pairs or any(first[0] != second[1] for first, second in pairs):
+        return False
+    dates = (re.search(rb"(?m)^Date: +(.*)", preamble) for preamble, _, _ in (parts[0], parts[-1]))
+    first, last = (date and email.utils.parsedate(date[1].decode(errors="replace")) for date in dates)
+    return any(one[1] != other[0] for one, other in pairs) or bool(first and last and first > last)
+
+
 def parse(name: str, data: bytes, where: str | None = None) -> list[Change]:
     """Each patch in a file. The mail of an empty commit has an empty diff."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -162,6 +181,11 @@ def parse(name: str, data: bytes, where: str | None = None) -> list[Change]:
             fix = NO_BREAK_FIX if "\n\u00a0".encode() in mail else error.fix
             raise InputError(f"{name} is damaged at line {line}: {error.cause}", fix, where) from error
         first_line += mail.count(b"\n")
+    if not parts and re.search(rb"(?m)^[ \t|>*]++(?:diff --git |@@ -\d)", data):
+        fix = "take out what stands before each line, or make it again without `git log --graph`"
+        raise InputError(f"{name} holds a diff that is indented or quoted", fix, where)
+    if len(parts) > 1 and _is_newest_first(parts):
+        raise InputError(f"{name} lists its commits newest first", "make it with `git log -p --reverse`", where)
     if not parts:
         raise InputError(f"{name} holds no diff", "make it with `git format-patch` or `git diff`", where)
     return [

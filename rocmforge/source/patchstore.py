@@ -76,7 +76,11 @@ def series_of(entry: PatchEntry) -> list[tuple[Path, int | None]]:
     lines = [series_line(line) for line in text.splitlines()]
     for number, (name, _) in enumerate(lines, 1):
         if re.search(r"\s-R\b", name):
-            raise InputError("a reversed patch is not supported", "run `quilt refresh`", f"{listing}:{number}")
+            raise InputError(
+                "a reversed patch is not supported",
+                "save the reversed diff as the patch, and take -R off this line",
+                f"{listing}:{number}",
+            )
         if "\0" in name or name.startswith(("diff --git ", "--- ")):
             raise InputError(f"{listing} is not a list of patch files", "name a patch with `file:`", entry.where)
     return [(listing.parent / name, strip) for name, strip in lines if name]

@@ -10,7 +10,7 @@ from rocmforge import process
 from rocmforge.errors import InputError, TreeError, WorkError
 from rocmforge.plan import Mirror, is_local
 from rocmforge.recipe.model import Recipe
-from rocmforge.source import fit, patchstore
+from rocmforge.source import fit, patchstore, placement
 from rocmforge.source.git import NEUTRAL_DATE, Git
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import NO_BREAK_FIX, Change, Message
@@ -54,8 +54,9 @@ def _apply(store: GitStore, commit: str, changes: Sequence[Change]) -> list[str]
                 said = process.complaint(result).replace("error: ", "")
                 if re.search("corrupt|No valid patches|invalid path|without header|lacks filename", said):
                     raise InputError(f"{change.name} is damaged: {said}", "save it again from where it came, unedited")
-                if not git.run(*apply, "--reverse", "--check", input=change.diff, env=env, check=False).returncode:
-                    fix = f"drop it from the recipe, or pass --without {change.name}"
+                undone = git.run(*apply, "--reverse", "--check", "--verbose", input=change.diff, env=env, check=False)
+                if not undone.returncode and b"(offset " not in undone.stderr:  # elsewhere, it may be a look-alike
+                    fix = "leave it out; `rocmforge patch remove` takes it from a recipe"
                     raise TreeError(f"{change.name} is already in {abbrev(commit)} or an earlier patch", fix)
                 loosely = git.run(*apply, "--ignore-whitespace", "--check", input=change.diff, env=env, check=False)
                 raise _refusal(change, commit, said, None if loosely.returncode else _SPACES_FIX)
@@ -75,6 +76,16 @@ def apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: b
     return Patched(commit, changes, trees)
 
 
+def apply_if_it_gives(store: GitStore, commit: str, changes: Sequence[Change], wanted: str) -> Patched | None:
+    """The patches applied, if they give the wanted tree, and not by a luck that a later build would refuse."""
+    try:
+        patched = apply(store, commit, changes)
+    except WorkError:
+        return None
+    is_right = patched.tree == wanted and placement.Doubt.GUESSED not in placement.doubts(store, patched.trees, changes)
+    return patched if is_right else None
+
+
 def fit_and_apply(store: GitStore, commit: str, changes: Sequence[Change], *, present: bool = True) -> Patched:
     """Apply patches as they were read from files, of which some may be loose."""
     exact = list(changes)
@@ -86,6 +97,20 @@ def fit_and_apply(store: GitStore, commit: str, changes: Sequence[Change], *, pr
             except TreeError as error:
                 raise _refusal(change, commit, error.message, error.fix) from error
     return apply(store, commit, exact, present=present)
+
+
+def check_places(store: GitStore, recipe: Recipe, patched: Patched, first: int = 0) -> None:
+    """Refuse a stack if one of its patches, from the `first` on, may have landed in the wrong place."""
+    changes = patched.changes[first:]
+    key = (patched.trees[first], [change.digest for change in changes])
+    if not changes or store.home.caches.get("placed", key, bool):
+        return
+    trees = apply(store, patched.commit, patched.changes).trees[first:]
+    for index, (change, doubt) in enumerate(zip(changes, placement.doubts(store, trees, changes), strict=True)):
+        if placement.is_misplaced(store, recipe, change, doubt, trees[index], trees[index + 1]):
+            cause = "it was written for another version of a file, and would land among lines that only look the same"
+            raise _refusal(change, recipe.commit, cause)
+    store.home.caches.put("placed", key, True)
 
 
 def prepare(
@@ -104,6 +129,8 @@ def prepare(
         if not actual.startswith(check.tree):
             fix = "a patch or the commit is not the one this recipe was written for; update `tree` if you changed it"
             raise WorkError(f"the patched tree is {actual}, not {check.tree}", fix, check.where)
+    vouched = max((check.after for check in recipe.trees), default=0)
+    check_places(store, recipe, patched, sum((change.entry or 0) < vouched for change in patched.changes))
     return patched
 
 

@@ -174,10 +174,12 @@ def rebase(
     action: Action = "start",
     drop: Collection[str] = (),
     range_diff: bool = False,
+    forget: bool = False,
 ) -> RebaseResult:
     """Move a recipe and its patches to another upstream commit, or go on with a rebase that waits.
 
-    A conflict raises no error: the result's `trouble` names it, and its `folder` holds it.
+    A conflict raises no error: the result's `trouble` names it, and its `folder` holds it. With `forget`, it asks
+    again for each resolution that is remembered.
     """
     store = GitStore(home)
     with save.editing(home, requested.recipe_file(home, str(recipe))) as loaded:
@@ -186,7 +188,8 @@ def rebase(
         if action in ("continue", "skip"):
             return rebase_state.resume(store, loaded, skip=action == "skip", drop=drop, compare=range_diff)
         run = rebasing.attempt if action == "dry-run" else rebase_state.begin
-        return run(store, loaded, rebasing.target_at(store, loaded, onto), compare=range_diff)
+        target = replace(rebasing.target_at(store, loaded, onto), forget=forget and action == "start")
+        return run(store, loaded, target, compare=range_diff)
 
 
 def update(home: Home, recipe: str | Path, *, pulls: bool = False, dry_run: bool = False) -> Updated:
