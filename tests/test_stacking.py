@@ -7,7 +7,7 @@ import pytest
 from helpers import numbered, snapshot, write
 from stacks import Stack, line
 
-from rocmforge.patches import rebase
+from rocmforge.patches import extras, rebase
 from rocmforge.recipe import adjust, load
 
 pytestmark = pytest.mark.quick
@@ -86,7 +86,6 @@ def test_a_conflict_opens_the_work_folder(stack):
         pull(stack, number, line("a", 5, f"by {number}"))
     pull(stack, 3, line("b", 5, "by 3"))
     before = snapshot(stack.folder)
-    assert "patch add" in stack.cli.error("checkout", "mine", "out", "--with=1", "--with=2", status=1)
     stack.result = stack.cli.json("patch", "add", "mine", *"123", status=1)
     assert snapshot(stack.folder) == before
     write(stack.work.path / "a.txt", numbered("a").replace("a line 5\n", "by both\n"))
@@ -95,6 +94,22 @@ def test_a_conflict_opens_the_work_folder(stack):
     assert stack.tree() == stack.fork.tree
     stack.repin()
     assert stack.cli.json("checkout", "mine", "out", "--with=1", "--with=2", "--with=3")["tree"] == stack.fork.tree
+
+
+def test_a_conflict_of_with_opens_a_work_folder_and_changes_no_recipe(stack, home):
+    for number in (1, 2):
+        pull(stack, number, line("a", 5, f"by {number}"))
+    command, before = ("checkout", "mine", "out", "--with=1", "--with=2"), snapshot(stack.folder)
+    said = stack.cli.error(*command, status=1)
+    [work] = home.rebases.iterdir()
+    write(work / "a.txt", numbered("a").replace("a line 5\n", "by both\n"))
+    write(work / "made.h", "new\n")
+    assert str(work) in said and stack.cli.error(*command, status=1).endswith("try again")
+    assert stack.rebase() == []
+    assert stack.rebase("--continue") == ["clean", "merged"]
+    stack.fork.commit(line("a", 5, "by both") | {"made.h": "new\n"})
+    assert stack.cli.json(*command)["tree"] == stack.fork.tree
+    assert snapshot(stack.folder) == before
 
 
 def test_different_additions_at_one_place_are_both_kept(stack):
@@ -241,7 +256,7 @@ def test_a_patch_of_with_follows_the_pin_and_its_file_stays(stack, project, stor
         attempted = rebase.attempt(store, wanted(), rebase.target_at(store, wanted(), None)).patched
         assert snapshot(project) == before
         stack.rebase()
-        prepared = rebase.prepare(store, wanted())
+        prepared = extras.prepare(store, wanted())
         assert prepared.tree == attempted.tree == stack.git_rebase()
         assert [change.digest for change in prepared.changes] == [change.digest for change in attempted.changes]
 

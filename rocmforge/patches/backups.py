@@ -122,7 +122,7 @@ def put_back(home: Home, backup: Path) -> None:
     for file in sorted(since, key=lambda file: file != path):
         stack_files.delete(file)
     if index.work_folder:
-        with files.draft_folder(Path(index.work_folder)) as draft:
+        with files.draft_folder(home.rebases / Path(index.work_folder).name) as draft:
             shutil.copytree(backup / _WORK, draft, symlinks=True, dirs_exist_ok=True)
             Git(draft).run("checkout-index", "--all", "--quiet", check=False)  # it leaves the kept files as they are
             for name in index.deleted:

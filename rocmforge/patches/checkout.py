@@ -11,7 +11,7 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError
-from rocmforge.patches import hunks, overlay, rebase, stack_files, untracked
+from rocmforge.patches import hunks, overlay, rebase_state, stack_files, untracked
 from rocmforge.recipe import load, lookup, values
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import commits, patchstore, pin, tree
@@ -223,7 +223,7 @@ def checkout(store: GitStore, recipe: Recipe, into: Path) -> tree.Patched:
     into = into.resolve()
     if into.exists() and (not into.is_dir() or any(into.iterdir())):
         raise InputError(f"{into} is not an empty folder", "name a new one")
-    patched = rebase.prepare(store, recipe)
+    patched = rebase_state.prepare_or_wait(store, recipe)
     with store.home.lock(f"checkout-{files.digest(str(into))}", "writing there"), files.draft_folder(into) as draft:
         git = tree.clone(store, patched.commit, tree.commits(store, patched)[-1], draft, recipe.repo, recipe.mirrors)
         mark(git, load.load(store.home, recipe.path))

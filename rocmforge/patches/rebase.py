@@ -1,4 +1,4 @@
-"""Moves a recipe's patches to another upstream commit, and merges those that were written on another base."""
+"""Moves a recipe's patches to another upstream commit, or merges new ones into its stack."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from rocmforge import files
-from rocmforge.errors import RocmforgeError, TreeError, WorkError
+from rocmforge.errors import RocmforgeError, WorkError
 from rocmforge.patches import hunks, overlay, stack_files, todo
 from rocmforge.patches.replay import Progress, Replay, new_repo
 from rocmforge.patches.stack_files import StackItem
@@ -203,7 +203,7 @@ class Rebase:
         return RebaseResult(target.commit, statuses, self.old, revision, patched, range_diff=range_diff or "")
 
 
-def _own_stack(store: GitStore, recipe: Recipe) -> tuple[tree.Patched, list[Change]]:
+def own_stack(store: GitStore, recipe: Recipe) -> tuple[tree.Patched, list[Change]]:
     """A recipe's own patches, applied, and those of `--with`."""
     changes = patchstore.gather(store, recipe)
     count = sum(not recipe.entries[change.entry or 0].is_extra for change in changes)
@@ -215,7 +215,7 @@ def _edited(
 ) -> tuple[Recipe, list[Change], list[todo.Pick | None], list[Change]]:
     """A recipe with another list, and with its `--with` and `--without`; and what `todo.after_edit` says of it."""
     try:
-        picks = todo.of_stack(store, _own_stack(store, msgspec.structs.replace(recipe, trees=()))[0])
+        picks = todo.of_stack(store, own_stack(store, msgspec.structs.replace(recipe, trees=()))[0])
     except RocmforgeError:  # the edit may be what mends it
         picks = []
     edited = overlay.edited(store.home, recipe, items)[1]
@@ -232,7 +232,7 @@ def started(store: GitStore, recipe: Recipe, target: NewBase, objects: Path | No
     if target.items is not None:
         edited, changes, known, gone = _edited(store, recipe, target.items)
     else:
-        own, extra = _own_stack(store, recipe)
+        own, extra = own_stack(store, recipe)
         edited, changes, gone = recipe, [*own.changes, *extra], []
         known = [*todo.of_stack(store, own), *[None] * len(extra)]
     edited = msgspec.structs.replace(edited, commit=store.obtain(recipe.commit, recipe.repo, recipe.mirrors))
@@ -288,31 +288,6 @@ def attempt(store: GitStore, recipe: Recipe, target: NewBase, *, compare: bool =
     """What a rebase would give. It changes no file, and the recipe may have `--with` and `--without`."""
     with replayed(store, recipe, target) as rebase:
         return rebase.finish(compare=compare)
-
-
-def prepare(store: GitStore, recipe: Recipe) -> tree.Patched:
-    """A recipe's source, with the patches of `--with` merged in from the bases that they were written for."""
-    own, extra = _own_stack(store, recipe)
-    if not extra:
-        return own
-    key = (own.commit, own.tree, [(change.name, change.digest, change.origin, change.entry) for change in extra])
-    known = store.home.caches.get("merged", key, tuple[list[Change], list[str]])
-    if known is None:
-        result = attempt(store, recipe, in_place(store, recipe))
-        if not result.patched:
-            places = [path for status in result.patches if status.status == "conflict" for path in status.files]
-            fix = "resolve it once with `rocmforge patch add`; git's rerere then remembers how"
-            raise TreeError("\n".join([result.trouble, *places]), fix)
-        remarks = [f"{status.name}: {remark}" for status in result.patches for remark in remarks_on(status)]
-        remarks += [
-            f"{status.name} is left out: the source has it"
-            for status in result.patches
-            if status.status == "upstreamed"
-        ]
-        known = store.home.caches.put("merged", key, (list(result.patched.changes[len(own.changes) :]), remarks))
-    for remark in known[1]:
-        store.home.report.warn(remark)
-    return tree.apply(store, own.commit, [*own.changes, *known[0]])
 
 
 def remarks_on(status: PatchStatus) -> list[str]:

@@ -56,9 +56,9 @@ class BuildResult:
 def _resolve(home: Home, request: Request, recipe: Recipe, patched: Patched | None) -> resolve.Resolved:
     drafted = draft.make(home, recipe, request)
     if patched is None and any(entry.is_extra for entry in recipe.entries):
-        from rocmforge.patches import rebase
+        from rocmforge.patches import extras
 
-        patched = rebase.prepare(GitStore(home), recipe)
+        patched = extras.prepare(GitStore(home), recipe)
     return resolve.resolve(home, drafted, patched)
 
 
@@ -137,6 +137,10 @@ def build(
             first_pin.pin(home, written, confirm)
             request = naming.current(home, request)
         recipe, patched = requested.source(home, request)
+        if request.with_patches:
+            from rocmforge.patches import rebase_state
+
+            patched = rebase_state.prepare_or_wait(GitStore(home), recipe)
         wanted = name or repeated or recipe.name
         before = store.named(wanted)
         if dev:

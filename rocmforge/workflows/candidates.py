@@ -8,7 +8,7 @@ import msgspec
 
 from rocmforge.errors import InputError, TreeError, UnusedOptionError
 from rocmforge.home import Home
-from rocmforge.patches import rebase
+from rocmforge.patches import extras, rebase
 from rocmforge.recipe import adjust
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import tree
@@ -63,7 +63,7 @@ def commits(home: Home, recipe: Recipe, good: str, bad: str | None) -> list[Cand
 
 def patches(home: Home, recipe: Recipe, *, by_stack: bool) -> list[Candidate]:
     """The recipe with none of its patches, and then with one more patch, or one more stack, each time."""
-    whole = rebase.prepare(GitStore(home), recipe)
+    whole = extras.prepare(GitStore(home), recipe)
     changes = whole.changes
     if not changes:
         raise InputError(f"{recipe.name} has no patches", "to search upstream's commits, give --good REF")
