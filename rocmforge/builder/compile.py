@@ -26,7 +26,7 @@ from rocmforge.project import conventions, layout, webui
 from rocmforge.source import tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.store.builds import Local, Store
-from rocmforge.toolchain import failures
+from rocmforge.toolchain import failures, host_libc
 from rocmforge.toolchain.sandbox import Sandbox
 from rocmforge.wording import counted
 
@@ -57,7 +57,10 @@ def _run(what: str, box: Sandbox, argv: list[str], env: dict[str, str], log: IO[
                 raise _failure(what, Path(log.name))
             yield line
     except subprocess.CalledProcessError as error:
-        raise _failure(what, Path(log.name)) from error
+        failure = _failure(what, Path(log.name))
+        if isinstance(failure, TreeError):
+            failure.fix = host_libc.advice(box, Path(log.name)) or failure.fix
+        raise failure from error
 
 
 def _ninja(box: Sandbox, argv: list[str], env: dict[str, str], log: IO[bytes], step: Step) -> None:

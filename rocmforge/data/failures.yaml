@@ -1,5 +1,6 @@
 # What `explain` knows. A rule holds for the first line that has one of its `signs` and matches its `pattern`.
 # The pattern's named groups fill in `cause` and `fix`. `needs` are keys of needs.yaml, whose packages are named.
+# A rule is left out of a log for which the rule in its `unless` holds.
 # `kind` is `machine` if no other commit would mend it, and `silent` if the log can go on as if all were well.
 
 # The machine
@@ -37,15 +38,21 @@ rocm-too-old:
   signs: [At least ROCM/HIP V]
   pattern: 'HIP V(?P<version>[\d.]+)'
   cause: this source needs ROCm {version} or later, and found an older one
-  fix: build with --rocm 7.14 or --toolchain debian
+  fix: build with a newer one; `rocmforge toolchain list --available` shows them
 device-libraries:
   signs: [cannot find ROCm device library]
   pattern: 'device library(?! for gfx)'
   needs: bitcode
   cause: clang did not find ROCm's device libraries, as happens with ROCM_PATH=/usr
   fix: unset ROCM_PATH for a ROCm in /usr, or pass --rocm-device-lib-path
+pip-rocm-core:
+  signs: [_rocm_sdk_core]
+  pattern: '^\s*(\S+Z\s+)?/\S*/_rocm_sdk_core$'
+  cause: this is the runtime of pip's ROCm, which has no CMake files
+  fix: run pip install 'rocm[devel]' from the same index, and build with the folder that `rocm-sdk path --root` prints
 hip-lang-not-found:
   signs: [does not contain the HIP runtime CMake package]
+  unless: pip-rocm-core
   needs: hip-lang
   cause: CMake's HIP package is missing, or the HIP compiler could not be identified
   fix: if ROCM_PATH is /usr, unset it. The first error is in CMakeFiles/CMakeConfigureLog.yaml
@@ -92,7 +99,17 @@ cxx-headers-mismatch:
   signs: ["include/c++/", __clang_cuda_complex_builtins.h, __clang_hip_cmath.h, __clang_cuda_math_forward_declares.h, __glibcxx_assert_fail]
   pattern: '(include/c\+\+/|__clang_\w+\.h)\S*:\d+:\d+: (fatal )?error: (use of undeclared|unknown type|expected|__\w+__ function|reference to __host__)|error: .*__glibcxx_assert_fail'
   cause: this clang does not fit the C++ or HIP headers that it found
-  fix: build with --rocm VERSION or --toolchain debian, which bring headers that fit; or pass an older --gcc-install-dir
+  fix: let rocmforge download a ROCm and its sysroot, which fit each other, or change to --toolchain debian. By hand, pass an older --gcc-install-dir
+hip-headers-missing:
+  signs: ["'hip/hip_", "hip/hip_runtime.h: No such file"]
+  pattern: "hip/hip_(?!fp8|bf16)\\w+\\.h(' file not found|: No such file)"
+  cause: clang does not find HIP's headers
+  fix: install ROCm's development files, and name their folder with --rocm-path and -isystem. `rocmforge build` does that itself
+c-library-too-old:
+  signs: [gettid, close_range, pidfd_, arc4random, strlcpy, strlcat, mallinfo2, "'format' file", "'expected' file", "'print' file"]
+  pattern: "(undeclared (identifier|function) '|undefined symbol: |error: ')(?P<name>gettid|close_range|pidfd_\\w+|arc4random\\w*|strlcpy|strlcat|mallinfo2|(format|expected|print)(?=' file not))\\b"
+  cause: this source uses {name}, which came with a later C or C++ library. rocmforge's sysroot has glibc 2.28 and GCC 11's
+  fix: install a C++ compiler and OpenSSL's headers on a current distribution, and build with --set sysroot=off
 old-hip-headers:
   signs: ["call to 'hipStreamWaitEvent'", "call to 'hipblasStrsmBatched'", __AMDGCN_WAVEFRONT_SIZE]
   pattern: 'error: '
@@ -107,7 +124,7 @@ source-newer-than-rocm:
   signs: ["undeclared identifier '__h", "unknown type name '__hip_", "unknown type name 'hipblasComputeType_t'",
     "undeclared identifier '__builtin_amdgcn_", "hip/hip_fp8.h' file not found", "hip/hip_bf16.h' file not found"]
   cause: this source uses something that came with a later ROCm
-  fix: build with a newer one, as in --rocm 7.14
+  fix: build with a newer one; `rocmforge toolchain list --available` shows them
 rocwmma-target:
   signs: ["call to 'mma_sync'", Unsupported architecture]
   pattern: 'mma_sync|static.assert'
@@ -115,7 +132,7 @@ rocwmma-target:
   fix: build with -D GGML_HIP_ROCWMMA_FATTN=OFF
 shader-generator:
   signs: [Error executing command for, "cannot compile "]
-  pattern: 'Error executing command for|^cannot compile \S+$'
+  pattern: 'Error executing command for|^cannot compile \S+( \(exit code -?\d+\))?$'
   cause: a Vulkan shader was not made, though the generator may have reported success
   fix: do not use this build. If memory ran out, lower -j; else update glslc
 shaders-missing:
@@ -183,11 +200,20 @@ no-code-for-gpu:
   signs: [invalid device function, No compatible code objects found, hipErrorNoBinaryForGpu, no kernel image is available]
   cause: the binary has no code for a GPU that it used. That may be an iGPU, or the target that HSA_OVERRIDE_GFX_VERSION names
   fix: build with --gfx for that target, or hide the GPU with HIP_VISIBLE_DEVICES; `rocmforge doctor BUILD` says which
+kernel-compiled-out:
+  signs: [has no device code compatible with]
+  pattern: 'kernel (?P<kernel>\w+) has no device code'
+  cause: the kernel {kernel} was compiled out for this GPU
+  fix: build with --gfx for exactly this card, without HSA_OVERRIDE_GFX_VERSION. For a flash attention kernel, run with -fa off
+kernel-image-invalid:
+  signs: [device kernel image is invalid, hipErrorInvalidImage]
+  cause: the binary's GPU code does not suit this card
+  fix: check the build's targets with `rocmforge doctor BUILD`, and that CMAKE_BUILD_TYPE is Release
 rocblas-kernels:
   signs: [TensileLibrary]
   pattern: 'Cannot read .*TensileLibrary'
   cause: this rocBLAS has no kernels for the GPU
-  fix: use a ROCm that has them, such as --rocm 7.14; or set HSA_OVERRIDE_GFX_VERSION to a close target, and build for that
+  fix: use a ROCm from `rocmforge toolchain list --available`; or set HSA_OVERRIDE_GFX_VERSION to a close target, and build for that
 no-gpu-access:
   signs: [/dev/kfd, "Tensile host: No devices found", no ROCm-capable device is detected]
   pattern: '(?i)kfd.*(denied|no such file)|no devices found|no ROCm-capable'

@@ -27,6 +27,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     fix: str
     pattern: str = ""
     needs: str = ""
+    unless: str = ""
     kind: Literal["", "machine", "silent"] = ""
 
 
@@ -124,7 +125,8 @@ def scan(log: IO[bytes]) -> tuple[list[Finding], Finding | None]:
         error = error or _finding(UNKNOWN, _ERROR, piece, before)
         echo = echo or _finding(UNKNOWN, _ECHO, piece, before)
         before += piece.count("\n")
-    return sorted(found.values(), key=lambda finding: finding.line), error or echo
+    known = (finding for id, finding in found.items() if rules()[id].unless not in found)
+    return sorted(known, key=lambda finding: finding.line), error or echo
 
 
 def causes(known: list[Finding]) -> list[Finding]:
