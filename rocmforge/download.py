@@ -1,5 +1,6 @@
 """Downloads that resume and are checked."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -98,6 +99,8 @@ def fetched(
         for _ in range(1 + resumed):  # what an earlier run left may be of another file
             if actual == sha256:
                 break
+            if resumed and not sha256:  # for a file that is whole, a server would refuse the range after its end
+                os.truncate(part, part.stat().st_size - 1)
             _transfer(url, part, limit, step or Step(""))
             actual = files.file_sha256(part)
             if sha256 is None:

@@ -17,6 +17,10 @@ MAX_MEMBERS = 1_000_000
 Rename = Callable[[str], str | None]  # a member's path, or None to leave it out
 
 
+class NoRoomError(WorkError):
+    """The archive may be sound, but does not fit."""
+
+
 def _inside(path: Path, folder: Path, name: str) -> Path:
     """Refuse a path that is outside the folder, or behind a link."""
     if os.path.realpath(path) != str(path) or not path.is_relative_to(folder):
@@ -32,7 +36,7 @@ def _extract(tar: tarfile.TarFile, into: Path, rename: Rename, limit: int) -> No
         size += member.size
         if count > MAX_MEMBERS or size > room:
             fix = f"free disk space; the limits are {limit >> 30} GiB and {MAX_MEMBERS} files"
-            raise WorkError(f"the archive does not fit in {room >> 20} MiB", fix)
+            raise NoRoomError(f"the archive does not fit in {room >> 20} MiB", fix)
         if (name := rename(member.name)) is None:
             continue
         path = _inside(into / name, into, name)

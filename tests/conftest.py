@@ -5,12 +5,11 @@ import platformdirs
 import pytest
 import standin
 from helpers import MINI, Cli, Repo, Server, write
-from packaging.specifiers import SpecifierSet
 
 from rocmforge import files
 from rocmforge.home import Home
 from rocmforge.source.gitstore import GitStore
-from rocmforge.toolchain import catalog, debian as debian_roots, family, layouts, manage, needs, pinned
+from rocmforge.toolchain import debian as debian_roots, family, layouts, manage, pinned, selection
 
 # The real toolchains are downloaded once, and kept here between runs.
 SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cache_path("rocmforge-tests"))
@@ -20,8 +19,8 @@ STAND_INS = Home.at(SHARED.data / "stand-ins")
 
 
 def _installed(name):
-    chosen = catalog.named(SHARED, name, SpecifierSet(), ())
-    needs.require(SHARED, chosen, ())
+    chosen = selection.named(SHARED, name, selection.Demand())
+    selection.require(SHARED, chosen, ())
     return manage.install(SHARED, chosen)
 
 
@@ -84,6 +83,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCMFORGE_HOME", str(home.data))
     monkeypatch.setenv("ROCMFORGE_KFD_TOPOLOGY", str(tmp_path / "topology"))
     monkeypatch.setenv("ROCMFORGE_DRM", str(tmp_path / "drm"))
+    monkeypatch.setenv("ROCMFORGE_DXG", str(tmp_path / "dxg"))
     monkeypatch.delenv("ROCM_PATH", raising=False)
     shipped = (Path(__file__).parents[1] / "toolchains/rocm.yaml").read_text()
     write(home.config / "toolchains/rocm.yaml", shipped.replace("/opt/", f"{tmp_path}/opt/").replace(", /usr]", "]"))

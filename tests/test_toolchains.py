@@ -1,7 +1,8 @@
+import mocks
 import pytest
 from helpers import archive_of, fake_rocm, write
 
-from rocmforge.toolchain import catalog, layouts
+from rocmforge.toolchain import layouts, selection
 
 
 def options(planned):
@@ -44,8 +45,8 @@ def test_amds_packages_pip_and_rocm_path_are_found(cli, tmp_path):
 
 def test_a_version_never_settles_for_another(cli, tmp_path):
     for version in ("7.1.0", "7.1.1", "7.10.0"):
-        fake_rocm(tmp_path / f"opt/rocm-{version}", version)
-    fake_rocm(tmp_path / "opt/rocm-7.1.2", "7.1.2", kernels="lib/rocblas/library/TensileLibrary_lazy_gfx1100.dat")
+        mocks.sdk(tmp_path / f"opt/rocm-{version}", version)
+    mocks.sdk(tmp_path / "opt/rocm-7.1.2", "7.1.2", gfx="gfx1100")
 
     def picked(*args):
         return cli.json("build", "upstream", "--dry-run", *args)["toolchain"]["version"]
@@ -61,9 +62,9 @@ def test_a_version_never_settles_for_another(cli, tmp_path):
 
 def test_the_dry_run_of_rdna_boosts_is_its_authors_configuration(cli, home):
     planned = cli.json("build", "rdna-boosts", "--rocm", "7.14", "--dry-run")
-    root = f"{home.data}/toolchains/rocm-7.14.0-gfx120X-all"
+    root = f"{home.data}/toolchains/rocm-7.14.1-gfx120X-all"
     given = options(planned)
-    assert (planned["gfx"], planned["toolchain"]["version"]) == (["gfx1200", "gfx1201"], "7.14.0")
+    assert (planned["gfx"], planned["toolchain"]["version"]) == (["gfx1200", "gfx1201"], "7.14.1")
     assert planned["env"]["ROCM_PATH"] == planned["env"]["HIP_PATH"] == root
     assert {given[name] for name in ("GGML_HIP", "GGML_HIP_GRAPHS", "GGML_HIP_RCCL", "GGML_RPC")} == {"ON"}
     assert given["CMAKE_HIP_COMPILER"] == given["CMAKE_CXX_COMPILER"] == f"{root}/lib/llvm/bin/clang++"
@@ -78,8 +79,9 @@ def test_the_dry_run_of_rdna_boosts_is_its_authors_configuration(cli, home):
     ("gfx", "name", "rccl"),
     [
         ("gfx1151", "rocm-7.14.1-gfx1151", "ON"),
-        ("gfx1103", "rocm-7.14.0-gfx110X-all", "OFF"),
-        ("gfx1100,gfx1201", "rocm-7.14.0-multiarch", "ON"),
+        ("gfx1103", "rocm-7.14.1-gfx110X-all", "OFF"),
+        ("gfx1100,gfx1201", "rocm-7.14.1-multiarch", "ON"),
+        ("gfx12-generic", "rocm-7.14.1-gfx120X-all", "ON"),
     ],
 )
 def test_the_archive_follows_the_targets(cli, gfx, name, rccl):
@@ -91,13 +93,15 @@ def test_the_archive_follows_the_targets(cli, gfx, name, rccl):
     ("version", "place"),
     [
         ("7.15.0a20260728", "rocm.nightlies.amd.com/tarball-multi-arch"),
-        ("10.0.0a20260801", "nightly.repo.amd.com/rocm/core/tarball"),
+        ("7.12.0", "repo.amd.com/rocm/tarball"),
+        ("10.1.0a20260822", "rocm.nightlies.amd.com/tarball-multi-arch"),
+        ("10.1.0a20260823", "nightly.repo.amd.com/rocm/core/tarball"),
         ("10.1.0", "stable.repo.amd.com/rocm/core/tarball"),
     ],
 )
 def test_each_release_and_nightly_has_its_host(home, version, place):
-    archive = catalog.by_name_or_version(home, version, "gfx1151").download
-    assert archive.url == f"https://{place}/therock-dist-linux-gfx1151-{version}.tar.gz"
+    archive = selection.to_install(home, version, "gfx1151").download
+    assert archive.url(home) == f"https://{place}/therock-dist-linux-gfx1151-{version}.tar.gz"
 
 
 def test_rocm_path_is_never_usr(cli):
@@ -134,7 +138,7 @@ def test_an_archive_is_held_to_its_first_hash(cli, server, tmp_path, monkeypatch
 
 
 def test_removing_an_added_toolchain_leaves_its_files(cli, tmp_path):
-    root = fake_rocm(tmp_path / "somewhere")
+    root = mocks.sdk(tmp_path / "somewhere")
     cli("toolchain", "add", root, "--name", "own")
     assert cli.json("build", "upstream", "--rocm", "7.14", "--dry-run")["toolchain"]["name"] == "own"
     assert cli("toolchain", "run", "own", "--", "sh", "-c", "echo $ROCM_PATH").stdout == f"{root}\n"

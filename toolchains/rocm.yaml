@@ -6,18 +6,27 @@ archives:
   file: therock-dist-linux-{family}-{version}.tar.gz
   # The first whose range holds the version is used. The `amd_mirror` setting replaces them all.
   hosts:
+    - {versions: "<7.14", url: "https://repo.amd.com/rocm/tarball"}
     - versions: "<10"
       url: https://repo.amd.com/rocm/tarball-multi-arch
       nightly: https://rocm.nightlies.amd.com/tarball-multi-arch
-    - {versions: ">=10", url: "https://stable.repo.amd.com/rocm/core/tarball"}
+    - versions: ">=10"
+      url: https://stable.repo.amd.com/rocm/core/tarball
+      nightly: https://rocm.nightlies.amd.com/tarball-multi-arch
+      nightly_until: "20260822"
+  # For the other nightlies. Its index page lists them.
   nightly: https://nightly.repo.amd.com/rocm/core/tarball
-  # Known releases. One with `families` was seen for those only. Others are tried as X.Y.0.
+  # Known releases. Others, from the oldest on, are tried as X.Y.0. The nightly serves what no stable release does.
   releases:
+    - {version: 7.10.0}
     - {version: 7.14.0}
-    - {version: 7.14.1, families: [gfx1151, gfx90a]}
+    - {version: 7.14.1}
     - {version: 10.0.0}
     - {version: 10.1.0}
+    - {version: 10.2.0}
+    - {version: 10.1.0a20260822}
   families:
+    gfx101X-dgpu: [gfx1010, gfx1011, gfx1012]
     gfx103X-all: [gfx1030, gfx1031, gfx1032, gfx1033, gfx1034, gfx1035, gfx1036]
     gfx110X-all: [gfx1100, gfx1101, gfx1102, gfx1103]
     gfx120X-all: [gfx1200, gfx1201]
@@ -30,13 +39,19 @@ archives:
     gfx1152: [gfx1152]
     gfx1153: [gfx1153]
   all: multiarch
+  # Each of these targets is a family of its own, which no stable release has.
+  nightly_only: [gfx900, gfx906, gfx90c]
   without_rccl: [gfx1103, gfx1150, gfx1152, gfx1153]
   # AMD publishes no checksums. These are pinned by third parties; any other is recorded on first download.
   sha256:
     therock-dist-linux-gfx1151-7.14.1.tar.gz: c40e8f2bd6630a7d11557c762b99c6fa8afb04c9bd0e51ed1675ee1ca24afb00
     therock-dist-linux-gfx110X-all-7.14.0.tar.gz: e78a4445c52d879fbd0765f24e7fa9df1e262a8baf681b118a13e75340120127
+    therock-dist-linux-multiarch-7.14.0.tar.gz: baadd54cff7a064b3b0ae51c19606ee4bced0f4215a21c89f616cf9c01ea4b47
+    therock-dist-linux-multiarch-10.2.0.tar.gz: 6ac0b54de1a410b9727c37607c4c2cb6b4795c3db0a9b01393bccc8d8d01e87b
+    therock-dist-linux-gfx906-10.1.0a20260822.tar.gz: 6ae3c68366ed5ed6130815a20b79fa7e445b6616888cf27689c52435cad1bcd1
 # AMD's compiler takes the C and C++ libraries and OpenSSL from the host. These conda-forge packages stand in
 # for them: glibc 2.28, GCC 11's libstdc++ and OpenSSL 3.0, which any current Linux can run.
+# Manifests name the sysroot by the hash of this entry, so a change gives new build ids.
 sysroot:
   gcc: gcc/lib/gcc/x86_64-conda-linux-gnu/11.4.0
   packages:

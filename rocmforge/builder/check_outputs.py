@@ -58,7 +58,9 @@ def gather(work: Path, plan: Plan, source_files: list[str]) -> Path:
 def libraries(box: Sandbox, programs: list[str], search: Sequence[str] = ()) -> dict[str, str]:
     """Where the loader finds each library that these programs need."""
     listing = box.run(["env", f"LD_LIBRARY_PATH={':'.join(search)}", "ldd", *programs]).stdout
-    return dict(re.findall(r"(?m)^\s+(\S+) => (.*?)(?: \(0x\w+\))?$", os.fsdecode(listing)))
+    found = re.findall(r"(?m)^\s+(\S+) => (.*?)(?: \(0x\w+\))?$", os.fsdecode(listing))
+    # One library may find what another did not. The loader would have stopped at that other.
+    return dict(sorted(found, key=lambda item: item[1] == "not found"))
 
 
 def link_runtime(box: Sandbox, stage: Path) -> None:

@@ -13,7 +13,7 @@ from rocmforge.project.layout import Layout
 from rocmforge.recipe import credentials, load, values
 from rocmforge.recipe.model import Recipe
 from rocmforge.store.names import Request
-from rocmforge.toolchain import catalog, gpus
+from rocmforge.toolchain import gpus, selection
 from rocmforge.toolchain.base import Toolchain
 
 
@@ -70,7 +70,7 @@ def _choose(home: Home, recipe: Recipe, request: Request) -> Draft:
     credentials.refuse(recipe)
     if (rccl := recipe.cmake.get("GGML_HIP_RCCL")) is not None:
         recipe = msgspec.structs.replace(recipe, rccl="on" if values.as_switch(rccl) else "off")
-    return Draft(recipe, targets, catalog.choose(home, recipe, targets.gfx, rocm, toolchain))
+    return Draft(recipe, targets, selection.choose(home, recipe, targets.gfx, rocm, toolchain))
 
 
 def make(home: Home, recipe: Recipe, request: Request) -> Draft:

@@ -20,7 +20,7 @@ from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
 from rocmforge.store.names import Request
-from rocmforge.toolchain import catalog, flags, manage, pinned
+from rocmforge.toolchain import flags, manage, pinned, selection
 from rocmforge.toolchain.base import Toolchain
 
 WHERE = "the manifest"
@@ -138,7 +138,7 @@ def resolve(home: Home, plan: Plan, name: str, machine: Request, *, isolated: bo
         targets = gfx.parse(machine.gfx, "--gfx")
         plan = msgspec.structs.replace(plan, gfx=targets, cmake=plan.cmake | flags.for_targets(targets))
     if machine.rocm or machine.toolchain:
-        toolchain = manage.install(home, catalog.choose(home, recipe, plan.gfx, machine.rocm, machine.toolchain))
+        toolchain = manage.install(home, selection.choose(home, recipe, plan.gfx, machine.rocm, machine.toolchain))
     else:
         toolchain = manage.for_plan(home, plan)
     found = identify(home, toolchain, plan.cmake, plan.gfx, recipe.hip_flags, None, isolated)

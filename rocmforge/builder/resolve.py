@@ -13,7 +13,7 @@ from rocmforge.project import conventions, layout, webui
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
-from rocmforge.toolchain import flags, identity, manage, needs
+from rocmforge.toolchain import flags, identity, manage, needs, selection
 from rocmforge.toolchain.base import Toolchain
 
 
@@ -55,7 +55,7 @@ def identify(
     isolated: bool = False,
 ) -> Identity:
     """A toolchain's identity, once it is known to have all that these options and targets need."""
-    needs.require(home, toolchain, needs.of_options(options))
+    selection.require(home, toolchain, needs.of_options(options), gfx)
     found = identity.identify(home, toolchain, needs.of_options(options))
     if gfx:
         box = cmake.sandbox(toolchain, home.data)
@@ -68,7 +68,7 @@ def resolve(home: Home, draft: Draft, patched: tree.Patched | None = None) -> Re
     """Fetch a draft's sources and toolchain, and make its Plan. `patched` stands in for the recipe's own patches."""
     recipe = draft.recipe
     store = GitStore(home)
-    needs.require(home, draft.toolchain, needs.of_options(draft.options))
+    selection.require(home, draft.toolchain, needs.of_options(draft.options), draft.targets.gfx)
 
     patched = patched or tree.prepare(store, recipe, present=False)
     number = store.build_number(patched.commit, recipe.repo) if recipe.build_number is None else recipe.build_number

@@ -32,13 +32,20 @@ def toolchain() -> None:
 
 
 @toolchain.command("list")
+@click.option("--available", is_flag=True, help="List those that can be downloaded instead.")
+@click.option("--gfx", metavar="LIST", help="With --available: the targets to serve. Default: the GPUs found.")
 @output.json_option
-def list_toolchains(as_json: bool) -> None:
-    """List the toolchains on this machine."""
-    from rocmforge.toolchain import catalog
+def list_toolchains(available: bool, gfx: str | None, as_json: bool) -> None:
+    """List the toolchains on this machine, or those that it can download."""
+    from rocmforge.toolchain import catalog, pinned, selection
 
-    system = catalog.system()
-    items = [_summary(found) for found in (*catalog.found(output.home()), system) if found.on_host(found.cxx).exists()]
+    home = output.home()
+    if available or gfx:
+        offers = selection.available(home, gfx)
+        cells = ([offer.option, offer.version or "-", " ".join(offer.gfx) or "cpu and vulkan"] for offer in offers)
+        return output.table(as_json, offers, ("option", "ROCm", "for"), cells)
+    others = (pinned.equip(home, pinned.portable(home), ["vulkan"], False), catalog.system())
+    items = [_summary(found) for found in (*catalog.found(home), *others) if found.on_host(found.cxx).exists()]
     columns = ("name", "kind", "version", "rccl", "vulkan", "path")
     rows = (["yes" if item[key] is True else item[key] or "-" for key in columns] for item in items)
     output.table(as_json, items, columns, rows)
@@ -62,13 +69,13 @@ def add(what: str, name: str | None, as_json: bool) -> None:
 @click.option("--refresh", is_flag=True, help="Make a new Debian root if its packages have moved on.")
 @output.json_option
 def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
-    """Install `debian`, or AMD's archive of a ROCm version."""
-    from rocmforge.toolchain import catalog, manage, needs
+    """Install `debian`, `portable`, or AMD's archive of a ROCm version or of the `nightly`."""
+    from rocmforge.toolchain import manage, selection
 
     home = output.home()
     click.get_current_context().with_resource(home.block_gc())
-    chosen = catalog.by_name_or_version(home, what, gfx, fresh=refresh)
-    needs.require(home, chosen, ())
+    chosen = selection.to_install(home, what, gfx, fresh=refresh)
+    selection.require(home, chosen, ())
     installed = manage.install(home, chosen)
     output.result(as_json, _summary(installed), installed.location)
 

@@ -8,7 +8,7 @@ namespaces:
 apt: {what: apt-get and dpkg-deb, apt: apt, dnf: apt dpkg, pacman: apt dpkg}
 debian-keyring:
   {what: Debian's archive keys, apt: debian-archive-keyring, dnf: debian-keyring, pacman: debian-archive-keyring}
-debian-mirror: {what: "a Debian mirror: set ROCMFORGE_DEBIAN_MIRROR to the URL of one"}
+debian-mirror: {what: "a Debian mirror (set ROCMFORGE_DEBIAN_MIRROR to the URL of one)"}
 compiler: {what: "a C++ compiler with its standard library", apt: g++, dnf: gcc-c++, pacman: gcc,
   header: c++/*/cmath}
 openssl:

@@ -51,7 +51,7 @@ class Doctor(Machine):
                     "wsl", "this is WSL, and it has no GPU device", "use WSL 2, and update AMD's Windows driver"
                 )
             elif not self.found:
-                yield _known("gpu-not-detected", "this is WSL, where only rocminfo can see a GPU, and it saw none")
+                yield _known("gpu-not-detected", "this is WSL, and neither rocminfo nor Windows named an AMD GPU")
             return
         if not (self.found if "hip" in backends else gpus.present(self.env)):
             yield Finding(
@@ -88,7 +88,7 @@ class Doctor(Machine):
     def _rocm(self) -> Iterator[Finding]:
         targets = set(gpus.cards(gpus.targets(self.env)))
         oldest, packages = load_table("rocm")["oldest"], needs.of_options({"GGML_HIP": "ON"})[1:]
-        newer = f"build with --rocm {load_table('rocm')['advised']} or --toolchain debian"
+        newer = "let `rocmforge build` download AMD's archive in its place"
         for toolchain in self.toolchains:
             if Version(toolchain.version or "0") < Version(oldest):
                 yield Finding(
@@ -96,13 +96,13 @@ class Doctor(Machine):
                 )
                 continue
             if absent := [need for need in packages if not toolchain.has_package(need)]:
-                install = needs.install_command(absent) if toolchain.location == "/usr" else ""
+                install = needs.install_advice(toolchain, absent, gfx.ordered(targets))
                 yield Finding(
                     "blas-not-found",
                     f"ROCm {toolchain.version} lacks the development files of {', '.join(absent)}",
-                    install or newer,
+                    ", or ".join(filter(None, (install, newer))),
                 )
-            if unserved := sorted(targets - toolchain.kernels()):
+            if unserved := toolchain.unserved(gfx.ordered(targets)):
                 yield _known(
                     "rocblas-kernels", f"ROCm {toolchain.version} has no rocBLAS kernels for {', '.join(unserved)}"
                 )

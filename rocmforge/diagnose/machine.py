@@ -34,7 +34,7 @@ class Machine:
 
     @cached_property
     def found(self) -> list[str]:
-        return gpus.detect()
+        return gpus.to_build_for()
 
     @cached_property
     def toolchains(self) -> list[Toolchain]:

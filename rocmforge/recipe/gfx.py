@@ -9,12 +9,40 @@ from rocmforge.home import load_table
 TARGET = re.compile(r"gfx[0-9]{1,2}[0-9][0-9a-f]|gfx[0-9]+(-[0-9])?-generic")
 
 
+# One of AMD's families, such as gfx110X or gfx103X-dgpu, or one target with a family's ending.
+_FAMILY = re.compile(r"(gfx\d{2,3})([0-9a-fx])(?:-(all|dgpu|igpu|dcgpu))?")
+# What drivers print around a card's name, and the features after a target.
+_NOISE = re.compile(r"\([^()]*\)|:(xnack|sramecc)[+-]|\b(graphics|gpu|series|dual slot|\d+ ?gb)\b|[®™]", re.IGNORECASE)
+
+
 def _fold(name: str) -> str:
     return re.sub(r"\b(amd|radeon|instinct|ai|pro)\b|\brx|[\s_-]", "", name.lower())
 
 
 def is_igpu(target: str) -> bool:
+    """Whether a target is a GPU inside a CPU."""
     return "igpu" in load_table("gpus").get(target, {})
+
+
+def covered(target: str) -> list[str]:
+    """The GPUs that run a target's code: itself, or all that a generic target stands for."""
+    return [name for name, gpu in load_table("gpus").items() if gpu.get("generic") == target] or [target]
+
+
+def _cards_first(members: list[str]) -> list[str]:
+    return [target for target in members if not is_igpu(target)] or members
+
+
+def _family(word: str) -> list[str]:
+    if not (found := _FAMILY.fullmatch(word.lower())):
+        return []
+    start, last, ending = found.groups()
+    if last != "x":
+        return [start + last]
+    members = [target for target in load_table("gpus") if target[:-1] == start]
+    if ending == "igpu":
+        return list(filter(is_igpu, members))
+    return members if ending == "all" else _cards_first(members)
 
 
 def _names() -> dict[str, list[str]]:
@@ -22,11 +50,12 @@ def _names() -> dict[str, list[str]]:
     names = {card: [target] for target, gpu in gpus.items() for card in gpu.get("cards", ())}
     for family in {gpu["family"] for gpu in gpus.values()}:
         members = [target for target, gpu in gpus.items() if gpu["family"] == family]
-        names[family] = [target for target in members if not is_igpu(target)] or members
+        names[family] = _cards_first(members)
     return names
 
 
 def label(target: str) -> str:
+    """A target with the cards that people know it by."""
     cards = load_table("gpus").get(target, {}).get("cards")
     return f"{target} ({', '.join(cards[:2])})" if cards else target
 
@@ -42,28 +71,32 @@ def closest(name: str, targets: Iterable[str]) -> str:
 
 
 def ordered(targets: Iterable[str]) -> tuple[str, ...]:
+    """Targets once each, the oldest first."""
     return tuple(sorted(set(targets), key=lambda target: (len(target), target)))
 
 
 def parse(given: str | Iterable[str], where: str | None = None) -> tuple[str, ...]:
-    """Targets, families and card names, split at commas and semicolons.
+    """The targets for a list of targets, families and card names, as people type them and as tools print them.
 
     A well-formed target that the table lacks is let through: the compiler knows newer ones.
     """
     joined = given if isinstance(given, str) else ",".join(given)
+    # Mesa names the target of a GPU that has no name of its own: AMD Radeon Graphics (RADV GFX1201).
+    joined = re.sub(r"(?i)\(radv (gfx\w+)\)", r",\1", joined)
     names = {_fold(name): targets for name, targets in _names().items()}
     found: list[str] = []
-    for item in filter(None, map(str.strip, re.split(r"[,;]", joined))):
-        for word in [item] if _fold(item) in names else item.split():
-            if TARGET.fullmatch(word.lower()):
-                found.append(word.lower())
-            elif _fold(word) in names:
-                found += names[_fold(word)]
+    for item in map(str.strip, re.split(r"[,;\n]|(?:\bw)?/", _NOISE.sub(" ", joined))):
+        for word in [item] if _fold(item) in names else item.split() if _fold(item) else []:
+            if targets := [word.lower()] if TARGET.fullmatch(word.lower()) else _family(word) or names.get(_fold(word)):
+                found += targets
             else:
                 typed = word if item.lower().startswith("g") else item
-                raise InputError(
-                    f"{typed!r} is not a GPU that rocmforge knows", closest(typed, load_table("gpus")), where
-                )
+                fix = closest(typed, load_table("gpus"))
+                raise InputError(f"{typed!r} is not a GPU that rocmforge knows", fix, where)
     if not found:
-        raise InputError("the list of GPU targets is empty", "name one, such as gfx1201 or R9700", where)
+        raise InputError(
+            f"{joined!r} names no GPU" if joined.strip() else "the list of GPU targets is empty",
+            "name one, such as gfx1201 or R9700",
+            where,
+        )
     return ordered(found)

@@ -1,7 +1,8 @@
-"""AMD's ROCm archives: which one serves a set of targets, and installing it without root."""
+"""AMD's ROCm archives: which ones serve a set of targets, and installing one without root."""
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,24 +10,58 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from rocmforge import files
-from rocmforge.errors import InputError, WorkError
+from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.plan import public_url
+from rocmforge.recipe import gfx as gfx_names
 from rocmforge.toolchain import layouts
 from rocmforge.toolchain.base import Download, Toolchain
 from rocmforge.toolchain.family import Archives
 
-SIZE = 10 << 30  # the download and the unpacked files together
+SIZE = 10 << 30  # of a family's download and its unpacked files together. That of all families is three times this
+NIGHTLY = "nightly"
+
+
+def is_nightly(version: str) -> bool:
+    """Whether a ROCm version is that of a nightly or a developer's build."""
+    return bool(re.search(r"a\d{8}|dev", version))
+
+
+def accepts(wanted: SpecifierSet, version: str) -> bool:
+    """Whether a version is in a range. A nightly never passes for the release that it leads to."""
+    exact = [item.version for item in wanted if item.operator == "=="]
+    return wanted.contains(version, prereleases=True) and (not is_nightly(version) or exact in ([], [version]))
+
+
+def is_open(wanted: SpecifierSet) -> bool:
+    """Whether a range holds every release after one that it holds."""
+    return all(item.operator.startswith(">") for item in wanted)
 
 
 @dataclass
 class Archive(Download):
-    name: str
+    """One release for one family. If the server lacks it, those in `older` are tried in turn."""
+
+    spec: Archives
+    gfx: tuple[str, ...]
     version: str
-    url: str
-    sha256: str | None
-    rccl: bool
-    size: int
+    older: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.family = family_of(self.spec, self.gfx)
+        self.name = f"rocm-{self.version}-{self.family}"
+        self.file = self.spec.file.format(family=self.family, version=self.version)
+        self.size = 3 * SIZE if self.family == self.spec.all else SIZE
+        self.rccl = not set(self.gfx) & set(self.spec.without_rccl)
+
+    def url(self, home: Home) -> str:
+        """Where it is downloaded from."""
+        release = Version(self.version).base_version
+        host = next(host for host in self.spec.hosts if release in SpecifierSet(host.versions))
+        base = host.url
+        if is_nightly(self.version):
+            base = host.nightly if host.nightly and self.version[-8:] <= host.nightly_until else self.spec.nightly
+        return f"{(home.settings.amd_mirror or base).rstrip('/')}/{self.file}"
 
     def forecast(self, home: Home) -> Toolchain:
         """The toolchain that it will hold."""
@@ -34,52 +69,101 @@ class Archive(Download):
         cc, cxx, bitcode = (f"{rocm}/lib/llvm/{name}" for name in ("bin/clang", "bin/clang++", "amdgcn/bitcode"))
         return Toolchain(self.name, "archive", cc, cxx, self.version, str(rocm), bitcode, download=self)
 
-    def install(self, home: Home) -> Path:
+    def _unpack(self, home: Home, folder: Path) -> None:
         from rocmforge import download, tarball
 
+        pin = self.spec.sha256.get(self.file) or home.pins.get("amd-archive", self.name, str)
+        with (
+            home.report.step(f"download and unpack {public_url(self.url(home))}") as step,
+            download.fetched(home, self.url(home), pin, step=step, resume=True) as (path, sha256),
+            files.draft_folder(folder) as draft,
+        ):
+            try:
+                tarball.unpack(path, draft)
+                found = layouts.inspect(self.name, draft)
+                if not found or Version(found.version or "0").release != Version(self.version).release:
+                    holds = f"ROCm {found.version}" if found else "no ROCm"
+                    raise WorkError(f"the archive of ROCm {self.version} holds {holds}", "check `amd_mirror`")
+            except WorkError as error:
+                if not pin and not isinstance(error, tarball.NoRoomError):  # the next try may get a better file
+                    path.unlink()
+                raise
+            home.pins.put("amd-archive", self.name, sha256)
+            os.sync()
+
+    def install(self, home: Home) -> Path:
+        from rocmforge.download import NotFoundError
+
         folder = home.toolchains / self.name
-        pin = self.sha256 or home.pins.get("amd-archive", self.name, str)
         try:
-            with (
-                home.report.step(f"download and unpack {public_url(self.url)}") as step,
-                download.fetched(home, self.url, pin, step=step, resume=True) as (path, sha256),
-                files.draft_folder(folder) as draft,
-            ):
-                try:
-                    tarball.unpack(path, draft)
-                    found = layouts.inspect(self.name, draft)
-                    if not found or Version(found.version or "0").release != Version(self.version).release:
-                        holds = f"ROCm {found.version}" if found else "no ROCm"
-                        raise WorkError(f"the archive of ROCm {self.version} holds {holds}", "check `amd_mirror`")
-                except WorkError:
-                    if not pin:
-                        path.unlink()
-                    raise
-                home.pins.put("amd-archive", self.name, sha256)
-                os.sync()
-        except download.NotFoundError as error:
-            fix = "check the version; or unpack an archive yourself and pass its folder to --rocm"
-            raise WorkError(f"there is no {self.name} to download: {error.message}", fix) from error
-        return folder
+            with home.lock(f"install-{self.name}", f"installing {self.name}"):
+                if not folder.exists():
+                    files.need_space(home.data, self.size, f"ROCm {self.version}")
+                    self._unpack(home, folder)
+            return folder
+        except NotFoundError as error:
+            if not self.older:
+                fix = "`rocmforge toolchain list --available` shows the known versions; --rocm also takes a folder"
+                raise WorkError(f"there is no {self.name} to download: {error.message}", fix) from error
+        version = newest_nightly(home, self.spec, self.gfx) if self.older[0] == NIGHTLY else self.older[0]
+        home.report.note(f"passed over ROCm {self.version} for {version}: the server has no {self.file}")
+        return Archive(self.spec, self.gfx, version, self.older[1:]).install(home)
 
 
-def choose(home: Home, spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> Archive | None:
-    """The newest archive in a range, for the smallest family that holds all targets."""
-    served = {target for members in spec.families.values() for target in members}
-    if unserved := sorted(set(gfx) - served):
-        raise InputError(f"AMD publishes no stable archive for {unserved[0]}", "try --toolchain debian")
-    family = next((name for name, members in spec.families.items() if set(gfx) <= set(members)), spec.all)
+def _gpus(gfx: Iterable[str]) -> set[str]:
+    return {gpu for target in gfx for gpu in gfx_names.covered(target)}
+
+
+def family_of(spec: Archives, gfx: Iterable[str]) -> str:
+    """The smallest family that holds all targets."""
+    families = spec.families | {target: [target] for target in spec.nightly_only}
+    return next((name for name, members in families.items() if _gpus(gfx) <= set(members)), spec.all)
+
+
+def versions(spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> list[str]:
+    """The releases in a range that AMD has for these targets, the best first."""
+    stable = {target for members in spec.families.values() for target in members}
+    unserved = {target for target in gfx if not _gpus([target]) & stable}
+    family = family_of(spec, gfx)
     known = [release.version for release in spec.releases if family in (release.families or [family])]
-    # A release that is newer than the table is tried under the name that it should have.
+    # A release that the table lacks is tried under the name that it should have.
     asked = [item.version.removesuffix(".*") for item in wanted if item.operator == "=="]
     guesses = [version + ".0" * (2 - version.count(".")) for version in asked]
     oldest = min(Version(release.version) for release in spec.releases)
-    versions = list(wanted.filter(known)) or [guess for guess in wanted.filter(guesses) if Version(guess) >= oldest]
-    if not versions:
+
+    def serves(version: str) -> bool:
+        if not is_nightly(version):
+            return not unserved
+        return version in asked or (bool(unserved) and unserved <= set(spec.nightly_only))
+
+    for choices in (known, guesses):
+        if found := [each for each in choices if accepts(wanted, each) and serves(each) and Version(each) >= oldest]:
+            return sorted(found, key=Version, reverse=True)
+    return []
+
+
+def choose(spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> Archive | None:
+    """The newest archive in a range for these targets."""
+    if not (found := versions(spec, wanted, gfx)):
         return None
-    version = max(versions, key=Version)
-    host = next(host for host in spec.hosts if Version(version).base_version in SpecifierSet(host.versions))
-    base = home.settings.amd_mirror or ((host.nightly or spec.nightly) if re.search(r"a\d{8}", version) else host.url)
-    file = spec.file.format(family=family, version=version)
-    rccl = not set(gfx) & set(spec.without_rccl)
-    return Archive(f"rocm-{version}-{family}", version, f"{base.rstrip('/')}/{file}", spec.sha256.get(file), rccl, SIZE)
+    # AMD does not keep its nightlies for ever.
+    replaceable = is_nightly(found[0]) and is_open(wanted)
+    return Archive(spec, gfx, found[0], (NIGHTLY,) if replaceable else tuple(found[1:]))
+
+
+def newest_nightly(home: Home, spec: Archives, gfx: tuple[str, ...]) -> str:
+    """The version of the newest nightly for these targets, from the index page of AMD's server."""
+    from rocmforge import download
+
+    index = f"{(home.settings.amd_mirror or spec.nightly).rstrip('/')}/"
+    try:
+        with download.fetched(home, index, None, limit=64 << 20) as (path, _):
+            page = path.read_text(errors="replace")
+    except WorkError as error:
+        fix = "check the network, or name a nightly's version, as in --rocm 10.1.0a20260822"
+        raise WorkError(f"cannot list AMD's nightlies: {error.message}", fix) from error
+    before, _, after = spec.file.format(family=family_of(spec, gfx), version="\0").partition("\0")
+    if not (found := re.findall(rf"{re.escape(before)}(\d+\.\d+\.\d+a\d{{8}}){re.escape(after)}", page)):
+        fix = "`rocmforge toolchain list --available` shows what else serves your GPU"
+        raise WorkError(f"{public_url(index)} lists no nightly for {family_of(spec, gfx)}", fix)
+    return str(max(found, key=lambda version: (version[-8:], Version(version))))

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,6 +12,7 @@ import msgspec
 from rocmforge import files, process
 from rocmforge.home import Home
 from rocmforge.plan import Identity, Plan
+from rocmforge.recipe import gfx as gfx_names
 from rocmforge.toolchain import bubblewrap
 
 TARGET = re.compile(r"gfx[0-9a-f]{3,4}(?![0-9A-Za-z])")
@@ -24,11 +25,10 @@ Member = Path | bytes | str  # of a bundle: a file, its content, or the target o
 class Download:
     """How to get a toolchain that is not installed yet."""
 
-    size: int  # of the download and the unpacked files together
     rccl: bool
 
     def install(self, home: Home) -> Path:
-        """Fetch and unpack it, and give its folder."""
+        """Fetch and unpack it, unless another process has, and give its folder."""
         raise NotImplementedError
 
 
@@ -122,6 +122,11 @@ class Toolchain(msgspec.Struct, frozen=True):
         paths += self.on_host(f"{self.rocm}/.kpack").glob("blas_lib_*")
         return {target for path in paths for target in TARGET.findall(path.name)}
 
+    def unserved(self, gfx: Iterable[str]) -> list[str]:
+        """Those of these targets that its rocBLAS has no kernels for."""
+        kernels = self.kernels()
+        return [target for target in gfx if kernels.isdisjoint(gfx_names.covered(target))]
+
     def identity(self, compiler: str, parts: dict[str, str]) -> Identity:
         """What a Plan records of it, given its compiler's version and the hashes of its files."""
         parts = parts | {name: folder.name for name, folder in self.pinned.items()}
@@ -193,7 +198,7 @@ class Toolchain(msgspec.Struct, frozen=True):
             for path in files.walk(folder):
                 name = str(path.relative_to(folder.parent))
                 targets = set(TARGET.findall(name))
-                if targets & set(gfx) or (gfx and not targets):
+                if targets & {gpu for target in gfx for gpu in gfx_names.covered(target)} or (gfx and not targets):
                     yield path, name
 
     def bundled(self, plan: Plan, loaded: dict[str, str]) -> dict[str, Member]:

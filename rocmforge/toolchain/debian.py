@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+import msgspec
+
 from rocmforge import files, process
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
@@ -32,10 +34,16 @@ def mirror(home: Home) -> str | None:
     """The Debian mirror to use: the setting, or else the one that this machine has."""
     if home.settings.debian_mirror or not shutil.which("apt-get"):
         return home.settings.debian_mirror
-    listing = process.run(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"], check=False)
-    uris = (uri.rstrip("/") for uri in process.text(listing.stdout).split())
-    named = (uri for uri in uris if re.search(r"debian.*/debian$|/debian\.list$", uri))
-    return next(named, None)
+    # The origin is known once apt has read the mirror. Before that, Debian's archive is told by its shape.
+    form = "$(REPO_URI) $(COMPONENT) $(ORIGIN) $(LABEL)"
+    for options, pattern in (
+        ([], r"(\S+?)/* main Debian Debian"),
+        (["--no-release-info"], r"(\S+/debian(?:\.list)?)/* main .*"),
+    ):
+        listing = process.run(["apt-get", "indextargets", *options, "--format", form], check=False).stdout
+        if found := re.search(rf"(?m)^{pattern}$", process.text(listing)):
+            return found[1]
+    return None
 
 
 def missing(home: Home) -> dict[str, bool]:
@@ -69,11 +77,21 @@ def _configure(home: Home, spec: Debian, state: Path) -> dict[str, str]:
     return os.environ | {"APT_CONFIG": str(state / "apt.conf"), "LC_ALL": "C"}
 
 
-def _resolve(home: Home, spec: Debian, env: process.Env) -> dict[str, Package]:
-    """The packages, by the name of their file."""
-    process.run(["apt-get", "update"], env=env)
+def _plan(names: Sequence[str], env: process.Env) -> str:
     query = ["apt-get", "install", "-qq", "--print-uris", "-o", "Dir::Cache::Archives=none/", "--"]
-    listing = process.text(process.run([*query, *BASE_PACKAGES, *spec.packages], env=env).stdout)
+    return process.text(process.run([*query, *names], env=env).stdout)
+
+
+def _names(spec: Debian, env: process.Env) -> list[str]:
+    """The packages to ask for. {clang} in a name is the version of clang that the others bring for ROCm today."""
+    listing = _plan([name for name in spec.packages if "{clang}" not in name], env)
+    clang = re.search(r" rocm-device-libs-(\d+)_", listing) or re.search(r" clang-(\d+)_", listing)
+    return [*BASE_PACKAGES, *(name.replace("-{clang}", f"-{clang[1]}" if clang else "") for name in spec.packages)]
+
+
+def _resolve(names: Sequence[str], env: process.Env) -> dict[str, Package]:
+    """The packages and all that they depend on, by the name of their file."""
+    listing = _plan(names, env)
     packages = {}
     for uri, name, sha256 in re.findall(r"(?m)^'(\S+)' (\S+) \d+ SHA256:(\w+)", listing):
         package, version, _ = unquote(name).split("_")
@@ -81,18 +99,25 @@ def _resolve(home: Home, spec: Debian, env: process.Env) -> dict[str, Package]:
     return dict(sorted(packages.items()))
 
 
-def _download(home: Home, spec: Debian, env: process.Env) -> None:
-    argv = [
-        "apt-get",
-        "install",
-        "-qq",
-        "--download-only",
-        "-o",
-        "APT::Status-Fd=1",
-        "--",
-        *BASE_PACKAGES,
-        *spec.packages,
-    ]
+def _resolve_today(home: Home, spec: Debian, state: Path) -> tuple[list[str], dict[str, Package], process.Env]:
+    """While Debian moves to another ROCm, the overlay's packages may not fit together. The suite's own then serve."""
+    env = _configure(home, spec, state)
+    try:
+        process.run(["apt-get", "update"], env=env)
+        try:
+            return (names := _names(spec, env)), _resolve(names, env), env
+        except WorkError:
+            if not spec.overlay:
+                raise
+        home.report.note(f"passed over the ROCm of Debian {spec.overlay}: its packages cannot be installed today")
+        return _resolve_today(home, msgspec.structs.replace(spec, overlay=None, overlay_sources=[]), state)
+    except WorkError as error:
+        fix = "check the network and `debian_mirror`, or use AMD's archive: leave out --toolchain"
+        raise WorkError(error.message, fix) from error
+
+
+def _download(home: Home, names: Sequence[str], env: process.Env) -> None:
+    argv = ["apt-get", "install", "-qq", "--download-only", "-o", "APT::Status-Fd=1", "--", *names]
     with home.report.step("download Debian's packages") as step, process.started(argv, env=env) as apt:
         assert apt.stdout and apt.stderr
         for line in apt.stdout:
@@ -141,15 +166,17 @@ def _extract(archive: Path, root: Path) -> None:
 def install(home: Home, name: str, spec: Debian) -> Path:
     """Make a root with today's packages. It is named by their list."""
     state = home.apt / name
-    with home.report.step("resolve Debian's packages") as step:
-        env = _configure(home, spec, state)
-        archives = {package: state / "archives" / file for file, package in _resolve(home, spec, env).items()}
-        step.title += f": {len(archives)}"
-    root = _folder(home, name, list(archives))
-    if not root.exists():
-        _download(home, spec, env)
-        _unpack(home, root, list(archives), lambda package, draft: _extract(archives[package], draft))
-    files.remove_tree(state)
+    with home.lock(f"install-{name}", f"installing {name}"):
+        with home.report.step("resolve Debian's packages") as step:
+            names, listed, env = _resolve_today(home, spec, state)
+            step.title += f": {len(listed)}"
+        archives = {package: state / "archives" / file for file, package in listed.items()}
+        root = _folder(home, name, list(archives))
+        if not root.exists():
+            files.need_space(home.data, SIZE, "a Debian root")
+            _download(home, names, env)
+            _unpack(home, root, list(archives), lambda package, draft: _extract(archives[package], draft))
+        files.remove_tree(state)
     return root
 
 
@@ -196,13 +223,12 @@ class Packages(Download):
     spec: Debian
 
     def __post_init__(self) -> None:
-        self.size, self.rccl = SIZE, "librccl-dev" in self.spec.packages
+        self.rccl = "librccl-dev" in self.spec.packages
 
     def forecast(self, home: Home) -> DebianRoot:
-        """The toolchain that they will make."""
-        major = next((package.split("-")[1] for package in self.spec.packages if package.startswith("libomp-")), "")
-        names = ("bin/clang", "bin/clang++", f"lib/clang/{major}/amdgcn/bitcode")
-        cc, cxx, bitcode = (f"/usr/lib/llvm-{major}/{name}" for name in names)
+        """The toolchain that they will make. N stands for the version of clang, which apt decides."""
+        names = ("bin/clang", "bin/clang++", "lib/clang/N/amdgcn/bitcode")
+        cc, cxx, bitcode = (f"/usr/lib/llvm-N/{name}" for name in names)
         root = str(home.toolchains / self.name)
         return DebianRoot(self.name, "debian", cc, cxx, self.spec.rocm, "/usr", bitcode, root=root, download=self)
 

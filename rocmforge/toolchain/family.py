@@ -12,6 +12,7 @@ class Host(Keys, frozen=True):
     versions: str
     url: str
     nightly: str | None = None
+    nightly_until: str = "99999999"
 
 
 class KnownRelease(Keys, frozen=True):
@@ -26,6 +27,7 @@ class Archives(Keys, frozen=True):
     releases: list[KnownRelease]
     families: dict[str, list[str]]
     all: str
+    nightly_only: list[str] = []
     without_rccl: list[str] = []
     sha256: dict[str, str] = {}
 
@@ -36,6 +38,7 @@ class Debian(Keys, frozen=True):
     packages: list[str]
     overlay: str | None = None
     overlay_sources: list[str] = []
+    kernels: list[str] = []
 
 
 class Sysroot(Keys, frozen=True):

@@ -5,7 +5,9 @@ import re
 import shutil
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 from rocmforge import process
@@ -43,15 +45,39 @@ def detect() -> list[str]:
             continue
         if version and (number := int(version[1])):
             found.append(_name(number // 10000, number // 100 % 100, number % 100))
-    # WSL has no topology, and only ROCm's own tool can see its GPUs.
-    if (
-        not found
-        and Path("/dev/dxg").exists()
-        and (tool := shutil.which("rocminfo") or shutil.which("/opt/rocm/bin/rocminfo"))
-    ):
-        listing = process.text(process.run([tool], check=False, timeout=20).stdout)
-        found = re.findall(r"(?m)^\s*Name:\s+(gfx\w+)\s*$", listing)
-    return found
+    return found or (_in_wsl() if is_wsl() else [])
+
+
+def is_wsl() -> bool:
+    """Whether this is Linux under Windows, with the device through which it reaches a GPU."""
+    return os.path.exists(os.environ.get("ROCMFORGE_DXG", "/dev/dxg"))
+
+
+def _in_wsl() -> list[str]:
+    """Ask any ROCm here for the GPUs, as WSL's kernel does not list them."""
+    folders = [os.environ.get("ROCM_PATH"), *sorted(glob("/opt/rocm*/core*") + glob("/opt/rocm*"), reverse=True)]
+    path = ":".join([os.environ.get("PATH", ""), *(f"{folder}/bin" for folder in folders if folder)])
+    if not (tool := shutil.which("rocminfo", path=path)):
+        return []
+    listing = process.run([tool], env={"HSA_ENABLE_DXG_DETECTION": "1", **os.environ}, check=False, timeout=20).stdout
+    return re.findall(r"(?m)^\s*Name:\s+(gfx\w+)\s*$", process.text(listing))
+
+
+def _in_windows() -> list[str]:
+    """Ask Windows for the names of its GPUs. With an AMD name that is not known, the answer is none."""
+    if not (tool := shutil.which("powershell.exe")):
+        return []
+    ask = [tool, "-NoProfile", "-Command", "(Get-CimInstance Win32_VideoController).Name"]
+    names = process.text(process.run(ask, check=False, timeout=20).stdout).splitlines()
+    # A CPU's small GPU is just "AMD Radeon(TM) Graphics", and adds nothing to the list.
+    with suppress(InputError):
+        return list(gfx.parse(name for name in names if re.search("AMD|Radeon", name)))
+    return []
+
+
+def to_build_for() -> list[str]:
+    """The GPUs here. Under WSL this also finds them with no ROCm installed, which takes a second or so."""
+    return detect() or (_in_windows() if is_wsl() else [])
 
 
 def cards(found: list[str]) -> tuple[str, ...]:
@@ -72,7 +98,7 @@ def targets(env: process.Env) -> list[str]:
 
 def runs(target: str, built: Collection[str]) -> bool:
     """Whether a GPU can run code that was built for these targets."""
-    return target in built or any(name.endswith("generic") for name in built)
+    return any(target == name or target in gfx.covered(name) for name in built)
 
 
 def visible(env: process.Env, built: Collection[str]) -> str | None:
@@ -92,7 +118,7 @@ def drm_devices() -> list[Path]:
 def present(env: process.Env) -> list[str]:
     """The AMD GPUs' targets, and `vulkan` if there is a GPU of any make."""
     found = targets(env)
-    any_gpu = found or drm_devices() or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
+    any_gpu = found or drm_devices() or is_wsl() or os.path.exists("/dev/nvidiactl")
     return [*found, "vulkan"] if any_gpu else []
 
 
@@ -130,11 +156,13 @@ def choose(recipe: Recipe, asked: str | None) -> Targets:
         return Targets((), "")
     if asked is not None:
         return Targets(gfx.parse(asked, "--gfx"), "from --gfx")
-    if found := detect():
+    if found := to_build_for():
         if forced := override(recipe.env):
             return Targets((forced,), "from the recipe's HSA_OVERRIDE_GFX_VERSION", recipe.locations.get("gfx"))
         skipped = ", ".join(gfx.ordered(set(found) - set(cards(found))))
         return Targets(cards(found), "found on this machine" + (f"; left out the iGPU {skipped}" if skipped else ""))
+    if is_wsl():  # there is a GPU, and the recipe's would be a guess
+        raise InputError("this is WSL, and rocmforge cannot tell which GPU it has", "name it, as in --gfx R9700")
     if not recipe.gfx:
         raise InputError(
             "found no AMD GPU, and the recipe lists none", "name yours, as in --gfx R9700", str(recipe.path)

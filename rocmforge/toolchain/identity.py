@@ -11,10 +11,10 @@ import msgspec
 
 from rocmforge import files, process
 from rocmforge.errors import InputError, WorkError
-from rocmforge.home import Home, load_table
+from rocmforge.home import Home
 from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
-from rocmforge.toolchain import failures
+from rocmforge.toolchain import failures, selection
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.sandbox import Sandbox
 
@@ -181,10 +181,9 @@ def check_targets(
 
     for target in gfx:
         home.caches.get_or_compute("compiles", (identity.digest, target, flags), bool, lambda: compiles(target))  # noqa: B023
-    kernels = toolchain.kernels()
-    if unserved := [target for target in gfx if target not in kernels and not target.endswith("generic")]:
-        served = ", ".join(gfx_names.ordered(kernels)) or "nothing"
-        fix = f"pick a ROCm that has them, such as --rocm {load_table('rocm')['advised']}; this one serves {served}"
+    if unserved := toolchain.unserved(gfx):
+        served = ", ".join(gfx_names.ordered(toolchain.kernels())) or "nothing"
+        fix = f"{selection.way_forward(home, toolchain, ['hip', 'hipblas'], gfx)}; this one serves {served}"
         raise WorkError(
             f"{toolchain.label} has no rocBLAS kernels for {', '.join(unserved)}, so the build could not run",
             fix,

@@ -36,18 +36,31 @@ def _release(toolchain: Toolchain) -> str | None:
     for name in (".info/version", "core/.info/version"):
         marker = toolchain.on_host(f"{toolchain.rocm}/{name}")
         if marker.is_file() and (found := re.match(r"\d+(\.\d+)+((a|b|rc)\d+)?", marker.read_text().strip())):
-            return str(Version(found[0]))
+            # A nightly names itself only in its manifest.
+            manifest = marker.parents[1] / "share/therock/therock_manifest.json"
+            pattern = rf'"rocm_package_version":\s*"({re.escape(found[0])}(a\d{{8}}|\.dev\d+))'
+            nightly = manifest.is_file() and re.search(pattern, manifest.read_text(errors="replace"))
+            return str(Version(nightly[1] if nightly else found[0]))
     for config in toolchain.in_rocm("cmake/hip/hip-config-version.cmake"):
         if found := re.search(r'set\(PACKAGE_VERSION "(\d+\.\d+)', config.read_text()):
             return found[1]
     return None
 
 
+def real_folder(folder: Path) -> Path:
+    """The folder that holds an install's files. AMD's packages make /opt/rocm a set of links into core-VERSION."""
+    folder = folder.resolve()
+    behind = (folder / "lib").resolve().parent
+    if behind != folder and (behind / ".info/version").exists():
+        return behind
+    return (folder / "core").resolve() if (folder / "core").is_dir() and not _newest(folder, _CLANGS) else folder
+
+
 def inspect(name: str, rocm: Path, kind: str = "installed", root: Path | None = None) -> Toolchain | None:
     """The ROCm install in a folder, if there is one. With `root`, the folder is inside that."""
     folder = Path(f"{root or ''}{rocm}")
-    if not root and not _newest(folder, _CLANGS) and (folder / "core").is_dir():
-        return inspect(name, (folder / "core").resolve(), kind)
+    if not root:
+        folder = rocm = real_folder(rocm)
 
     def seen(path: Path) -> str:
         return str(rocm / path.relative_to(folder))
@@ -74,7 +87,7 @@ def inspect(name: str, rocm: Path, kind: str = "installed", root: Path | None = 
 
 def at_path(name: str, path: Path, where: str | None = None) -> Toolchain:
     """The ROCm install in a folder that the user named."""
-    if toolchain := inspect(name, path.expanduser().resolve()):
+    if toolchain := inspect(name, path.expanduser()):
         return toolchain
     fix = "name the folder that holds lib/llvm/bin/clang++, the device libraries and .info/version"
     raise InputError(f"{path} is not a ROCm install", fix, where)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
-from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError, suggest
@@ -13,21 +13,10 @@ from rocmforge.home import Home
 from rocmforge.plan import Identity, Plan
 from rocmforge.recipe import lookup, values
 from rocmforge.store.builds import Build, Store
-from rocmforge.toolchain import catalog, container, debian, identity, kinds, layouts, needs, pinned
-from rocmforge.toolchain.base import Download, Toolchain
+from rocmforge.toolchain import catalog, container, debian, identity, kinds, layouts, needs, pinned, selection
+from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.catalog import found, in_home
 from rocmforge.wording import abbrev
-
-
-def _download(home: Home, forecast: Toolchain, download: Download) -> Toolchain:
-    before = {toolchain.name for toolchain in found(home)}
-    with home.lock(f"install-{forecast.name}", f"installing {forecast.name}"):
-        home.cache.mkdir(parents=True, exist_ok=True)
-        for toolchain in found(home):  # the process that we waited for may have done it
-            if toolchain.name not in before and toolchain.name.startswith(forecast.name):
-                return toolchain
-        files.need_space(home.data, download.size, forecast.label)
-        return _installed(download.install(home))
 
 
 def install(home: Home, chosen: Toolchain) -> Toolchain:
@@ -36,7 +25,7 @@ def install(home: Home, chosen: Toolchain) -> Toolchain:
     if not chosen.download:
         return chosen
     equipment = {name: getattr(chosen, name) for name in ("sysroot", "gcc", "vulkan_sdk", "tools")}
-    return msgspec.structs.replace(_download(home, chosen, chosen.download), **equipment)
+    return msgspec.structs.replace(_installed(chosen.download.install(home)), **equipment)
 
 
 def _same_root(home: Home, recorded: Identity) -> Toolchain:
@@ -47,6 +36,10 @@ def _same_root(home: Home, recorded: Identity) -> Toolchain:
         return container.install(home, recorded.image)
     with home.lock(f"install-{debian.SHARED}", "making a Debian root"):
         return _installed(debian.install_exactly(home, recorded.packages, recorded.snapshot))
+
+
+def _release(toolchain: Toolchain | Identity) -> tuple[int, ...]:
+    return Version(toolchain.version or "0").release
 
 
 def for_plan(home: Home, plan: Plan) -> Toolchain:
@@ -63,12 +56,13 @@ def for_plan(home: Home, plan: Plan) -> Toolchain:
 
     if recorded.kind == pinned.PORTABLE:
         return install(home, equipped(pinned.portable(home, recorded.parts)))
-    for toolchain in (equipped(here) for here in found(home) if here.version == recorded.version):
+    for toolchain in (equipped(here) for here in found(home) if _release(here) == _release(recorded)):
         usable = not needs.missing(home, toolchain, wanted)
         if usable and identity.identify(home, install(home, toolchain), wanted).digest == recorded.digest:
             return toolchain
-    version = SpecifierSet(values.version_range(recorded.version, None) if recorded.version else "")
-    return install(home, equipped(catalog.named(home, "rocm" if recorded.version else "system", version, plan.gfx)))
+    demand = selection.Demand(plan.gfx, wanted, sysroot="sysroot" in recorded.parts)
+    nearest = selection.of_version(home, recorded.version, demand) if recorded.version else catalog.system()
+    return install(home, equipped(nearest))
 
 
 def to_run(home: Home, plan: Plan) -> Toolchain | None:
@@ -97,10 +91,10 @@ def add(home: Home, what: str, name: str | None) -> Toolchain:
         return container.install(
             home, what.removeprefix("docker://"), name and values.name(name, "toolchain name", None)
         )
-    toolchain = layouts.at_path(values.name(name or path.resolve().name, "toolchain name", None), path)
+    toolchain = layouts.at_path(values.name(name or layouts.real_folder(path).name, "toolchain name", None), path)
     link = home.toolchains / toolchain.name
     if toolchain.name in lookup.available(home, "toolchains") or os.path.lexists(link):
-        if os.path.realpath(link) == toolchain.rocm:
+        if str(layouts.real_folder(link)) == toolchain.rocm:
             return toolchain
         raise InputError(f"the name {toolchain.name} is taken", "give another with --name")
     link.parent.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,12 @@
-"""Lists, all at once and before any download, what only the user can install."""
+"""What a build needs of its toolchain and of this machine, and the packages that hold it."""
 
+import re
 import shutil
 from collections.abc import Collection, Iterable, Mapping
 
-from rocmforge.errors import WorkError
 from rocmforge.home import Home, load_table
 from rocmforge.recipe import values
+from rocmforge.recipe.model import Recipe
 from rocmforge.toolchain import debian, kinds, sandbox
 from rocmforge.toolchain.base import Toolchain
 
@@ -16,6 +17,19 @@ def of_options(options: Mapping[str, str]) -> list[str]:
     """What a toolchain must have for these CMake options, as keys of data/needs.yaml."""
     table = load_table("needs")
     return ["compiler", *(need for need in table if values.as_switch(options.get(table[need].get("option"), "")))]
+
+
+def of_recipe(recipe: Recipe) -> list[str]:
+    """What a toolchain must have for a recipe."""
+    on = ["GGML_OPENMP", "LLAMA_OPENSSL", *(f"GGML_{backend.upper()}" for backend in recipe.backends)]
+    on += ["GGML_HIP_RCCL"] if recipe.rccl == "on" and "hip" in recipe.backends else []
+    return of_options(dict.fromkeys(on, "ON") | recipe.cmake)
+
+
+def describe(need: str, *, hint: bool = False) -> str:
+    """A need in words. The `hint` says how to do without it, or how to get it."""
+    what: str = load_table("needs")[need]["what"]
+    return what if hint else what.partition(" (")[0]
 
 
 def _has(toolchain: Toolchain, need: str) -> bool:
@@ -53,23 +67,25 @@ def missing(home: Home, toolchain: Toolchain, needs: Collection[str]) -> list[st
     return [need for need, lacking in lacks.items() if lacking]
 
 
-def install_command(needs: Iterable[str]) -> str:
+def install_command(needs: Iterable[str], more: Iterable[str] = ()) -> str:
     """The command that installs these on this distribution. Empty if it has no package for any of them."""
     table = load_table("needs")
     manager = next((manager for manager in _MANAGERS if shutil.which(manager)), "")
-    packages = dict.fromkeys(table[need][manager] for need in needs if manager in table[need])
-    return f"sudo {_MANAGERS[manager]} {' '.join(packages)}" if packages else ""
+    packages = dict.fromkeys([*(table[need][manager] for need in needs if manager in table[need]), *more])
+    return f"sudo {_MANAGERS[manager]} {' '.join(packages)}" if manager and packages else ""
 
 
-def require(home: Home, toolchain: Toolchain, needs: Collection[str]) -> None:
-    """Fail with a list of all that is missing."""
-    if not (absent := missing(home, toolchain, needs)):
-        return
+def install_advice(toolchain: Toolchain, absent: Collection[str], gfx: Iterable[str]) -> str:
+    """The command that adds to this machine what a toolchain lacks. Empty if no package would help."""
     table = load_table("needs")
-    # The distribution's packages are no help to a root, nor its ROCm to one in a folder of its own.
-    of_rocm = {*load_table("rocm")["packages"], "rocwmma", "openmp"} if toolchain.private else set()
-    foreign = set(needs) if toolchain.self_contained else of_rocm
-    fixes = [command] if (command := install_command(need for need in absent if need not in foreign)) else []
-    fixes += [] if toolchain.self_contained else ["use --toolchain debian, which brings its own"]
-    lines = [f"building with {toolchain.label} needs:", *(f"- {table[need]['what']}" for need in absent)]
-    raise WorkError("\n".join(lines), ", or ".join(fixes) or None)
+    of_machine = [need for need in absent if need != "compiler" and "option" not in table[need]]
+    if toolchain.self_contained:
+        return install_command(of_machine)
+    of_rocm = {*load_table("rocm")["packages"], "rocwmma", "openmp"} & set(absent) if toolchain.private else set()
+    # AMD's packages put a release in core-VERSION, and keep its development files apart.
+    release = re.fullmatch(r".*/rocm/core-([\d.]+)", toolchain.rocm or "")
+    endings = [f"-{target}" for target in gfx] or [""]
+    sdk = [f"amdrocm-core-sdk{release[1]}{ending}" for ending in endings] if release and of_rocm else []
+    if of_rocm and not sdk:
+        return ""
+    return install_command((need for need in absent if need not in of_rocm), sdk)
