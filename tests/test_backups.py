@@ -5,11 +5,12 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from helpers import MINI, Repo, numbered, snapshot, write
+from helpers import CHECKOUT, MINI, Repo, numbered, snapshot, write
 from stacks import InProcess, Stack, line
 
 from rocmforge.errors import InputError
 from rocmforge.patches import checkout
+from rocmforge.recipe import load
 from rocmforge.source import patchstore
 
 pytestmark = pytest.mark.quick
@@ -327,3 +328,13 @@ def test_a_repo_without_a_remote_builds(mini, project):
     mini.commit({"ggml/src/ggml.c": ("21 *", "22 *")})
     built = cli.json("build", mini.path, "--set", "backend=cpu", "--set", "binaries=llama-cli")
     assert cli.json("show", built["id"])["plan"]["tree"] == mini.tree
+
+
+def test_the_samples_of_format_2_open(home, project):
+    samples = CHECKOUT / "tests/formats/2"
+    recipe = load.load(home, samples / "recipes/following.yaml")
+    assert (recipe.min_age, recipe.entries[0].keys.pr, recipe.entries[1].keys.branch) == (3 * 86400, 7, "boosts")
+    [index] = shutil.copytree(samples / "backups", home.backups).glob("*/.backup.json")
+    write(index, index.read_text().replace("/project/recipes", str(project)))
+    InProcess(project)("patch", "restore", index.parent.name)
+    assert (project / "sample.yaml").read_text() == "extends: upstream\n"
