@@ -15,6 +15,7 @@ Word = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*(?!\n)$")]
 Option = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*(?!\n)$")]
 Backend = Literal["hip", "vulkan", "cpu"]
 DEV_OPTION = "ROCMFORGE_DEV_BUILD"  # gives a --dev build an id of its own
+LIBRARIES_OPTION = "ROCMFORGE_LIBRARIES"  # lists the libraries that the recipe asked for by name
 
 
 class Value(Struct, frozen=True, forbid_unknown_fields=True):

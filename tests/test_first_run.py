@@ -281,7 +281,7 @@ class TestWhenDebianMoves:
         clangs = {name.format(n): "" for n in (23, 24) for name in ("rocm-device-libs-{}", "libomp-{}-dev")}
         mirror("sid", plain | clangs | {"hipcc": "rocm-device-libs-23"})
         mirror("experimental", experimental)
-        _, listed, env = debian._resolve_today(home, spec, home.apt)
+        listed, env = debian._resolve_today(home, spec, home.apt)
         return {package.name: package.version for package in listed.values()}, env
 
     def test_openmp_follows_rocms_clang(self, home, mirror):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from helpers import MINI
 
+from rocmforge.recipe import load
+
 LISTS = (MINI / "CMakeLists.txt").read_text()
 CPU = "backend: cpu\n"
 
@@ -65,3 +67,25 @@ def test_another_project_has_its_own_usual_programs(cli, mini, recipe):
     mini.commit({"CMakeLists.txt": lists})
     recipe(mini, CPU)
     assert programs(cli.json("build", "mine")) == ["whisper-cli"]
+
+
+def test_a_library_that_a_recipe_asks_for_is_added_to_a_root_of_its_own(cli, home, mini, recipe, lend, debian):
+    lend(debian)
+    kernel = "ggml/src/ggml-cuda/instances/scale-3.cu"
+    headers = "#include <hipcub/hipcub_version.hpp>\n#include <rocwmma/rocwmma-version.hpp>\n"
+    mini.commit({kernel: headers + (MINI / kernel).read_text()})
+    recipe(mini, "gfx: gfx1201\nbinaries: llama-cli\nlibraries: [rocWMMA, hipCUB]\n")
+    built = cli.json("build", "mine")
+    assert cli.json("show", "mine")["plan"]["toolchain"]["name"].startswith("debian+hipcub+rocwmma-")
+    assert cli.json("build", "upstream", "--dry-run")["toolchain"]["name"] == debian.name
+    assert not debian.on_host("/usr/include/rocwmma").exists()
+    cli("new", "again", "--from-manifest", "mine")
+    assert cli.json("build", "again")["id"] == built["id"]
+    assert "did you mean hipcub" in cli.error("build", "mine", "--set", "libraries=hipcup")
+
+
+def test_a_pasted_script_keeps_the_retired_options_that_its_tree_has(cli, home, mini):
+    mini.commit({"CMakeLists.txt": LISTS + 'option(GGML_HIP_ROCWMMA_FATTN "" OFF)\n'})
+    script = f"git clone {mini.path}\ncmake -B build -DGGML_HIP=ON -DGGML_HIP_ROCWMMA_FATTN=ON -DLLAMA_CURL=ON"
+    assert list(cli.json("new", "fork", "--from-cmake", script)["dropped"]) == ["LLAMA_CURL"]
+    assert load.load(home, "fork").cmake == {"GGML_HIP_ROCWMMA_FATTN": "ON"}

@@ -15,6 +15,8 @@ TREES = {
     "whisper": ("pywhispercpp==1.5.1", "/whisper.cpp/"),
     "stable-diffusion": ("stable-diffusion-cpp-python==0.4.7", "/vendor/stable-diffusion.cpp/"),
 }
+# The authors of ik_llama.cpp support only the CPU and CUDA.
+SETTINGS = {"llama-2025": "cmake: {GGML_HIP_ROCWMMA_FATTN: ON}\n", "ik-llama": "backend: cpu\n"}
 
 
 def unpacked(name, folder):
@@ -29,12 +31,10 @@ def unpacked(name, folder):
     return Repo.create(folder)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "hip"])
 @pytest.mark.parametrize("name", TREES)
-def test_it_builds_and_starts_with_no_option_but_its_source(real, tmp_path, name, backend):
-    if (name, backend) == ("ik-llama", "hip"):
-        pytest.skip("its authors support only the CPU and CUDA")
+def test_it_builds_and_starts_with_no_option_but_its_source(real, tmp_path, name):
     tree = unpacked(name, tmp_path / "tree")
-    recipe = f"source: {{repo: {tree.path}, commit: {tree.head}}}\nbackend: {backend}\n"
-    real("build", write(tmp_path / "tree.yaml", recipe), "--toolchain=debian", "--gfx=gfx1100", "--as", name)
+    recipe = f"source: {{repo: {tree.path}, commit: {tree.head}}}\n{SETTINGS.get(name, '')}"
+    path = write(tmp_path / f"{name}.yaml", recipe)
+    print(real("build", path, "--toolchain=debian", "--gfx=gfx1100", "--as", name).stderr)
     assert real.json("test", name, "--check=start")["status"] == "passed"

@@ -10,6 +10,7 @@ from string import Template
 from rocmforge.builder import cmake_release
 from rocmforge.errors import InputError
 from rocmforge.home import load_table
+from rocmforge.plan import LIBRARIES_OPTION
 from rocmforge.recipe import values
 from rocmforge.recipe.model import Recipe
 from rocmforge.toolchain import flags
@@ -48,6 +49,8 @@ def options(
         "CMAKE_INSTALL_RPATH": literal(";".join(RUNPATH)),
         **{name: "ON" if on else "OFF" for name, on in switches.items()},
     }
+    if recipe.libraries:
+        result[LIBRARIES_OPTION] = ";".join(recipe.libraries)
     if hip and recipe.hip_flags:
         result["CMAKE_HIP_FLAGS"] += " " + literal(shlex.join(recipe.hip_flags))
     for name, value in recipe.cmake.items():

@@ -1,6 +1,7 @@
 # What only the user can install, with the package that holds it for each package manager.
 # `option` is the CMake option that asks for it, `header` a file by which it is found, and `tool` the entry
-# of tools.yaml that brings it.
+# of tools.yaml that brings it. A recipe's `libraries` may name those that have `library`: `rocm` for one that is part
+# of AMD's releases, with the `folders` of its headers, and `system` for another.
 git: {what: git, apt: git, dnf: git, pacman: git}
 bubblewrap: {what: bubblewrap, apt: bubblewrap, dnf: bubblewrap, pacman: bubblewrap}
 namespaces:
@@ -33,6 +34,14 @@ rocblas: {what: rocBLAS's development files, apt: librocblas-dev, dnf: rocblas-d
 rccl: {what: "RCCL (or --set rccl=off)", apt: librccl-dev, dnf: rccl-devel, pacman: rccl,
   option: GGML_HIP_RCCL}
 rocwmma: {what: rocWMMA's headers, apt: librocwmma-dev, dnf: rocwmma-devel, pacman: rocwmma,
-  option: GGML_HIP_ROCWMMA_FATTN, header: rocwmma/rocwmma.hpp}
+  option: GGML_HIP_ROCWMMA_FATTN, header: rocwmma/rocwmma.hpp, library: rocm, folders: [rocwmma]}
+hipcub: {what: hipCUB's headers, apt: libhipcub-dev, dnf: hipcub-devel, pacman: hipcub,
+  header: hipcub/hipcub.hpp, library: rocm, folders: [hipcub, rocprim]}
+rocprim: {what: rocPRIM's headers, apt: librocprim-dev, dnf: rocprim-devel, pacman: rocprim,
+  header: rocprim/rocprim.hpp, library: rocm, folders: [rocprim]}
+rocthrust: {what: rocThrust's headers, apt: librocthrust-dev, dnf: rocthrust-devel, pacman: rocthrust,
+  header: thrust/version.h, library: rocm, folders: [thrust, rocprim]}
+curl: {what: "libcurl's headers (or -D LLAMA_CURL=OFF)", apt: libcurl4-openssl-dev, dnf: libcurl-devel, pacman: curl,
+  option: LLAMA_CURL, header: curl/curl.h, library: system}
 bitcode: {what: ROCm's device libraries, apt: hipcc, dnf: rocm-device-libs, pacman: rocm-device-libs}
 vulkan-driver: {what: Mesa's Vulkan driver, apt: mesa-vulkan-drivers, dnf: mesa-vulkan-drivers, pacman: vulkan-radeon}

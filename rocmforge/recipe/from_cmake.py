@@ -38,6 +38,7 @@ class Imported:
 
     keys: dict[str, Any] = field(default_factory=dict)
     dropped: dict[str, str] = field(default_factory=dict)  # the reason for each setting left out
+    retired: dict[str, str] = field(default_factory=dict)  # of those, the options that an older tree may have
     source: ScriptSource = field(default_factory=ScriptSource)
 
 
@@ -119,6 +120,8 @@ def _take(result: Imported, name: str, value: str) -> None:
         dropped[name] = "upstream retired it" + (f" for {successor}, which is used instead" if successor else "")
         if successor:
             _take(result, successor, value)
+        elif _UNKNOWN not in value:
+            result.retired[name] = values.option(name, value, WHERE)[1]
     elif name in ("GGML_HIP", "GGML_VULKAN"):
         if on:
             keys["backend"] = sorted({*keys.get("backend", ()), name.removeprefix("GGML_").lower()})

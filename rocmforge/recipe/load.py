@@ -32,6 +32,11 @@ def _binaries(inherited: tuple[str, ...], value: Words, where: str) -> tuple[str
     return (*inherited, *given) if given and all(word.startswith("+") for word in given) else given
 
 
+def _libraries(value: Words, where: str) -> tuple[str, ...]:
+    known = [name for name, entry in load_table("needs").items() if "library" in entry]
+    return tuple(sorted({values.choice(name, known, "library", where) for name in values.words(value)}))
+
+
 def _rccl(value: str, where: str) -> str:
     switch = values.as_switch(value)
     return values.choice(value, ("on", "off", "auto"), "rccl", where) if switch is None else ("off", "on")[switch]
@@ -84,6 +89,7 @@ _REPLACED: dict[str, Callable[[Any, str], object]] = {
     "cards": gfx.parse,
     "cpu": _cpu,
     "rccl": _rccl,
+    "libraries": _libraries,
     "sysroot": values.switch,
     "hip_flags": values.flags,
     "ui": _page,

@@ -65,6 +65,7 @@ class Recipe(msgspec.Struct, frozen=True):
     cards: tuple[str, ...] = ()
     cpu: str = "native"
     rccl: str = "off"
+    libraries: tuple[str, ...] = ()
     sysroot: bool = True
     cmake: dict[str, str] = {}
     hip_flags: tuple[str, ...] = ()

@@ -113,6 +113,7 @@ class RecipeKeys(Keys, frozen=True):
     cards: Annotated[Words | None, Meta(description="The GPUs that it is made for; default any")] = None
     cpu: Annotated[str | None, Meta(description="native, or x86-64, x86-64-v2, -v3, -v4; +FEATURE adds one")] = None
     rccl: Annotated[str | None, Meta(description="on, off, or auto: on where the toolchain has it")] = None
+    libraries: Annotated[Words | None, Meta(description="More libraries to build with, such as rocwmma")] = None
     sysroot: Annotated[str | None, Meta(description="off: AMD's compiler uses this machine's glibc")] = None
     cmake: dict[str, Words] = {}
     hip_flags: Words | None = None

@@ -71,10 +71,12 @@ def found(home: Home) -> list[Toolchain]:
 
 
 def offered(home: Home) -> list[Toolchain]:
-    """Those that may be chosen unasked: not a root or an image that only a manifest named."""
-    return [
-        toolchain for toolchain in found(home) if not toolchain.image and not toolchain.name.startswith(debian.SHARED)
-    ]
+    """Those that may be chosen unasked: not an image, and not a root for one manifest or with more libraries."""
+
+    def is_special(root: Toolchain) -> bool:
+        return bool(root.image) or root.name.startswith(debian.SHARED) or debian.WITH in root.name
+
+    return [toolchain for toolchain in found(home) if not (toolchain.self_contained and is_special(toolchain))]
 
 
 def to_run(home: Home, maker: Identity) -> Toolchain | None:

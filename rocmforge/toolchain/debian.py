@@ -23,11 +23,12 @@ from rocmforge.plan import Package
 from rocmforge.toolchain import bubblewrap
 from rocmforge.toolchain.base import Download
 from rocmforge.toolchain.family import Debian
-from rocmforge.toolchain.kinds import PACKAGE_LIST, DebianRoot
+from rocmforge.toolchain.kinds import PACKAGE_LIST, DebianRoot, read_packages
 
 BASE_PACKAGES = ("base-files", "bash", "dash", "coreutils", "sed", "grep", "libc-bin", "python3")
 SIZE = 6 << 30  # downloads and unpacked files together
 SHARED = "shared"  # names a root that was made for a manifest
+WITH = "+"  # in a root's name, before each library that it has on request
 
 
 def mirror(home: Home) -> str | None:
@@ -99,13 +100,13 @@ def _resolve(names: Sequence[str], env: process.Env) -> dict[str, Package]:
     return dict(sorted(packages.items()))
 
 
-def _resolve_today(home: Home, spec: Debian, state: Path) -> tuple[list[str], dict[str, Package], process.Env]:
+def _resolve_today(home: Home, spec: Debian, state: Path) -> tuple[dict[str, Package], process.Env]:
     """While Debian moves to another ROCm, the overlay's packages may not fit together. The suite's own then serve."""
     env = _configure(home, spec, state)
     try:
         process.run(["apt-get", "update"], env=env)
         try:
-            return (names := _names(spec, env)), _resolve(names, env), env
+            return _resolve(_names(spec, env), env), env
         except WorkError:
             if not spec.overlay:
                 raise
@@ -116,9 +117,10 @@ def _resolve_today(home: Home, spec: Debian, state: Path) -> tuple[list[str], di
         raise WorkError(error.message, fix) from error
 
 
-def _download(home: Home, names: Sequence[str], env: process.Env) -> None:
-    argv = ["apt-get", "install", "-qq", "--download-only", "-o", "APT::Status-Fd=1", "--", *names]
-    with home.report.step("download Debian's packages") as step, process.started(argv, env=env) as apt:
+def _download(home: Home, packages: Sequence[Package], folder: Path, env: process.Env) -> None:
+    names = [f"{package.name}={package.version}" for package in packages]
+    argv = ["apt-get", "download", "-qq", "-o", "APT::Status-Fd=1", "--", *names]
+    with home.report.step("download Debian's packages") as step, process.started(argv, env=env, cwd=folder) as apt:
         assert apt.stdout and apt.stderr
         for line in apt.stdout:
             if line.startswith(b"dlstatus:"):
@@ -144,16 +146,28 @@ def _folder(home: Home, name: str, listed: Sequence[Package]) -> Path:
     return home.toolchains / f"{name}-{files.digest(listed)[:12]}"
 
 
+def _base(home: Home, listed: Sequence[Package]) -> tuple[Path | None, list[Package]]:
+    """The largest root here that has none but these packages, and those of them that it lacks."""
+    roots = {path.parent: set(read_packages(path.parent)) for path in home.toolchains.glob(f"[!.]*/{PACKAGE_LIST}")}
+    base = max((root for root in roots if roots[root] <= set(listed)), key=lambda root: len(roots[root]), default=None)
+    return base, [package for package in listed if not base or package not in roots[base]]
+
+
 def _unpack(home: Home, root: Path, listed: Sequence[Package], unpack: Callable[[Package, Path], object]) -> None:
+    """Make a root. It shares the files of a smaller one, which is safe as nothing ever writes into them."""
+    base, lacking = _base(home, listed)
     with (
         home.report.step("unpack the packages") as step,
         files.draft_folder(root) as draft,
         ThreadPoolExecutor(4) as pool,
     ):
+        if base:
+            process.run(["cp", "--archive", "--link", f"{base}/.", draft])
+            (draft / PACKAGE_LIST).unlink()
         # ROCm's few huge packages go first, so that no core waits for them at the end.
-        ordered = sorted(listed, key=lambda package: not package.name.startswith(("libroc", "librccl")))
+        ordered = sorted(lacking, key=lambda package: not package.name.startswith(("libroc", "librccl")))
         for done, _ in enumerate(pool.map(lambda package: unpack(package, draft), ordered), 1):
-            step.advance(done, len(listed))
+            step.advance(done, len(lacking))
         _finish(draft)
         (draft / PACKAGE_LIST).write_bytes(files.pretty_json(listed))
         os.sync()
@@ -168,13 +182,14 @@ def install(home: Home, name: str, spec: Debian) -> Path:
     state = home.apt / name
     with home.lock(f"install-{name}", f"installing {name}"):
         with home.report.step("resolve Debian's packages") as step:
-            names, listed, env = _resolve_today(home, spec, state)
+            listed, env = _resolve_today(home, spec, state)
             step.title += f": {len(listed)}"
         archives = {package: state / "archives" / file for file, package in listed.items()}
         root = _folder(home, name, list(archives))
         if not root.exists():
-            files.need_space(home.data, SIZE, "a Debian root")
-            _download(home, names, env)
+            base, lacking = _base(home, list(archives))
+            files.need_space(home.data, SIZE // 10 if base else SIZE, "a Debian root")
+            _download(home, lacking, state / "archives", env)
             _unpack(home, root, list(archives), lambda package, draft: _extract(archives[package], draft))
         files.remove_tree(state)
     return root

@@ -11,7 +11,7 @@ import msgspec
 
 from rocmforge import files, process
 from rocmforge.errors import InputError, WorkError
-from rocmforge.home import Home
+from rocmforge.home import Home, load_table
 from rocmforge.plan import Identity
 from rocmforge.recipe import gfx as gfx_names
 from rocmforge.toolchain import failures, selection
@@ -95,7 +95,8 @@ def _members(box: Sandbox, needs: Collection[str]) -> dict[str, list[str]]:
         own = toolchain.rocm and Path(toolchain.rocm).resolve()
         parts = {"programs": [path for path in parts["programs"] if own and Path(path).resolve().is_relative_to(own)]}
     if "hip" in needs:
-        folders = [f"{toolchain.rocm}/include/{name}" for name in _ROCM_FOLDERS]
+        asked = (name for need in needs for name in load_table("needs")[need].get("folders", ()))
+        folders = [f"{toolchain.rocm}/include/{name}" for name in (*_ROCM_FOLDERS, *asked)]
         folders.append(_ask(box, cxx, "-print-resource-dir") + "/include")
         libraries = (*_ROCM_LIBRARIES, *(["librccl.so"] if "rccl" in needs else []))
         parts["device libraries"] = [str(path) for path in Path(toolchain.bitcode or "").glob("*.bc")]

@@ -23,6 +23,11 @@ ROOT_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _FOR_IMAGES = re.compile(r"(LLAMA|GGML|HIP|HSA|ROC\w*|[NR]CCL|CUDA|GPU|HF|OMP)_|HOME$")
 
 
+def read_packages(root: Path) -> tuple[Package, ...]:
+    """The packages that a Debian root was made of."""
+    return msgspec.json.decode((root / PACKAGE_LIST).read_bytes(), type=tuple[Package, ...])
+
+
 class _Rooted(Toolchain, frozen=True):
     self_contained: ClassVar[bool] = True
 
@@ -35,7 +40,7 @@ class DebianRoot(_Rooted, frozen=True):
 
     @property
     def packages(self) -> tuple[Package, ...]:
-        return msgspec.json.decode(Path(self.location, PACKAGE_LIST).read_bytes(), type=tuple[Package, ...])
+        return read_packages(Path(self.location))
 
     @property
     def npm(self) -> str | None:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Collection, Iterable, Mapping
 
 from rocmforge.home import Home, load_table
+from rocmforge.plan import LIBRARIES_OPTION
 from rocmforge.recipe import values
 from rocmforge.recipe.model import Recipe
 from rocmforge.toolchain import debian, kinds, sandbox
@@ -15,15 +16,21 @@ _MANAGERS = {"apt": "apt install", "dnf": "dnf install", "pacman": "pacman -S"}
 
 def of_options(options: Mapping[str, str]) -> list[str]:
     """What a toolchain must have for these CMake options, as keys of data/needs.yaml."""
-    table = load_table("needs")
-    return ["compiler", *(need for need in table if values.as_switch(options.get(table[need].get("option"), "")))]
+    table, named = load_table("needs"), options.get(LIBRARIES_OPTION, "").split(";")
+    on = (need for need in table if need in named or values.as_switch(options.get(table[need].get("option"), "")))
+    return ["compiler", *on]
+
+
+def libraries(needs: Iterable[str], kinds: Collection[str] = ("rocm", "system")) -> list[str]:
+    """Those of these needs that a toolchain only has on request."""
+    return sorted(need for need in needs if load_table("needs")[need].get("library") in kinds)
 
 
 def of_recipe(recipe: Recipe) -> list[str]:
     """What a toolchain must have for a recipe."""
     on = ["GGML_OPENMP", "LLAMA_OPENSSL", *(f"GGML_{backend.upper()}" for backend in recipe.backends)]
     on += ["GGML_HIP_RCCL"] if recipe.rccl == "on" and "hip" in recipe.backends else []
-    return of_options(dict.fromkeys(on, "ON") | recipe.cmake)
+    return of_options(dict.fromkeys(on, "ON") | recipe.cmake | {LIBRARIES_OPTION: ";".join(recipe.libraries)})
 
 
 def describe(need: str, *, hint: bool = False) -> str:
@@ -44,9 +51,12 @@ def _has(toolchain: Toolchain, need: str) -> bool:
     if need in ("compiler", "openssl") and toolchain.sysroot:
         return True
     if header := entry.get("header"):
-        prefixes = filter(None, ("/usr", toolchain.rocm, toolchain.vulkan_sdk))
-        found = any(any(toolchain.on_host(f"{prefix}/include").glob(header)) for prefix in prefixes)
-        return found or (need == "rocwmma" and coming)
+        # Under a sysroot, the compiler does not see the host's headers. And the host's rocWMMA is another ROCm's.
+        is_rocms = entry.get("library") == "rocm"
+        hidden = toolchain.sysroot or (is_rocms and toolchain.private)
+        folders = [f"{prefix}/include" for prefix in (toolchain.rocm, toolchain.vulkan_sdk) if prefix]
+        folders += [] if hidden else ["/usr/include", "/usr/include/x86_64-linux-gnu"]
+        return any(any(toolchain.on_host(folder).glob(header)) for folder in folders) or (is_rocms and coming)
     if need == "openmp":
         llvm = toolchain.on_host(toolchain.cxx).resolve().parents[1]
         headers = ("lib*/clang/*/include/omp.h", "include/omp.h")
@@ -78,14 +88,15 @@ def install_command(needs: Iterable[str], more: Iterable[str] = ()) -> str:
 def install_advice(toolchain: Toolchain, absent: Collection[str], gfx: Iterable[str]) -> str:
     """The command that adds to this machine what a toolchain lacks. Empty if no package would help."""
     table = load_table("needs")
-    of_machine = [need for need in absent if need != "compiler" and "option" not in table[need]]
+    of_machine = [need for need in absent if table[need].keys().isdisjoint(("option", "header"))]
     if toolchain.self_contained:
         return install_command(of_machine)
-    of_rocm = {*load_table("rocm")["packages"], "rocwmma", "openmp"} & set(absent) if toolchain.private else set()
+    parts = {*load_table("rocm")["packages"], *libraries(absent, ["rocm"]), "openmp"}
+    of_rocm = parts & set(absent) if toolchain.private else set()
     # AMD's packages put a release in core-VERSION, and keep its development files apart.
     release = re.fullmatch(r".*/rocm/core-([\d.]+)", toolchain.rocm or "")
     endings = [f"-{target}" for target in gfx] or [""]
     sdk = [f"amdrocm-core-sdk{release[1]}{ending}" for ending in endings] if release and of_rocm else []
-    if of_rocm and not sdk:
+    if (of_rocm and not sdk) or (toolchain.sysroot and libraries(absent, ["system"])):
         return ""
     return install_command((need for need in absent if need not in of_rocm), sdk)

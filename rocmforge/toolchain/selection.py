@@ -41,23 +41,29 @@ def _describe(versions: SpecifierSet) -> str:
     return str(versions).removeprefix("==").removesuffix(".*")
 
 
-def _root(home: Home, name: str, spec: family.Debian, *, fresh: bool = False) -> Toolchain:
+def _root(home: Home, name: str, spec: family.Debian, wanted: Collection[str], *, fresh: bool = False) -> Toolchain:
+    """A Debian root. One with more libraries has a name of its own, so that other builds keep their root and id."""
+    if libraries := needs.libraries(wanted):
+        name = debian.WITH.join([name, *libraries])
+        packages = [*spec.packages, *(load_table("needs")[library]["apt"] for library in libraries)]
+        spec = msgspec.structs.replace(spec, packages=packages)
     return (None if fresh else catalog.newest_root(home, name)) or debian.Packages(name, spec).forecast(home)
 
 
 def _candidates(home: Home, spec: family.Family, demand: Demand) -> Iterator[Toolchain]:
     """Every ROCm in the range, the best first: those that are here, and then those that can be downloaded."""
-    yield from catalog.ranked(home, demand.versions)
+    yield from (here := catalog.ranked(home, demand.versions))
     archive = spec.archives and amd.choose(spec.archives, demand.versions, demand.gfx)
     downloads = [archive.forecast(home)] if archive and not (home.toolchains / archive.name).exists() else []
     packages = family.load(home, "debian").debian
     # Debian may have moved on from the version in its file.
     in_range = packages and amd.is_open(demand.versions) and amd.accepts(demand.versions, packages.rocm)
     if packages and in_range and set(demand.gfx) <= set(packages.kernels):
-        root = _root(home, "debian", packages)
-        # Debian's release goes before a nightly of AMD's.
-        place = 0 if archive and amd.is_nightly(archive.version) else len(downloads)
-        downloads[place:place] = [] if root.present else [root]
+        # Debian's release goes before a nightly of AMD's, and before any download if its user has a root already.
+        is_first = catalog.newest_root(home, "debian") or (archive and amd.is_nightly(archive.version))
+        root = _root(home, "debian", packages, demand.needs)
+        if root not in here:
+            downloads.insert(0 if is_first else len(downloads), root)
     yield from downloads
 
 
@@ -66,7 +72,7 @@ def _rocm(home: Home, spec: family.Family, demand: Demand, where: str | None) ->
     for candidate in _candidates(home, spec, demand):
         if not (objection := demand.objection(home, candidate)):
             for toolchain, why in passed:
-                if toolchain.present:
+                if toolchain.present and not (toolchain.kind == candidate.kind == "debian"):
                     home.report.note(f"passed over {toolchain.label}: {why}")
             return candidate
         passed.append((candidate, objection))
@@ -91,7 +97,7 @@ def named(home: Home, name: str, demand: Demand, where: str | None = None, *, fr
         return here[name]
     spec = family.load(home, name)
     if spec.debian:
-        return _root(home, name, spec.debian, fresh=fresh)
+        return _root(home, name, spec.debian, demand.needs, fresh=fresh)
     if spec.kind == "rocm":
         return _rocm(home, spec, demand, where)
     return pinned.portable(home) if spec.kind == pinned.PORTABLE else catalog.system()
@@ -136,7 +142,9 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
 def option_for(toolchain: Toolchain) -> str:
     """The option that picks a toolchain."""
     if toolchain.self_contained or not toolchain.version:
-        return f"--toolchain {toolchain.name}"
+        return (
+            f"--toolchain {toolchain.name.partition(debian.WITH)[0] if toolchain.kind == 'debian' else toolchain.name}"
+        )
     return f"--rocm {toolchain.rocm if toolchain.kind == 'installed' else toolchain.version}"
 
 
@@ -204,7 +212,7 @@ def available(home: Home, gfx: str | None) -> list[Offer]:
             if set(targets) <= {*stable, *archives.nightly_only}:
                 rows.append((f"--rocm {amd.NIGHTLY}", None, targets or [*stable, *archives.nightly_only]))
         elif spec.debian and set(targets) <= set(spec.debian.kernels):
-            if not needs.missing(home, _root(home, name, spec.debian), ()):
+            if not needs.missing(home, _root(home, name, spec.debian, ()), ()):
                 rows.append((f"--toolchain {name}", spec.debian.rocm, targets or spec.debian.kernels))
         elif spec.kind == pinned.PORTABLE:
             rows.append((f"--toolchain {name}", None, ()))

@@ -9,6 +9,7 @@ from rocmforge.builder import from_manifest
 from rocmforge.errors import InputError, RocmforgeError, WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest
+from rocmforge.project import layout
 from rocmforge.recipe import create, load, lookup, values
 from rocmforge.recipe.from_cmake import Imported
 from rocmforge.source import commits, pin
@@ -17,20 +18,23 @@ from rocmforge.toolchain import debian
 from rocmforge.wording import abbrev
 
 
-def new(home: Home, name: str, extends: str, repo: str | None, at: str | None, keys: dict[str, Any]) -> Path:
-    """Write a recipe with these keys. Its commit is pinned if `repo` or `at` is given."""
-    path = create.place(home, name)
-    head: dict[str, Any] = {}
+def _head(home: Home, path: Path, extends: str, repo: str | None, at: str | None) -> dict[str, Any]:
+    """The keys that say where a new recipe's tree comes from. Its commit is pinned if `repo` or `at` is given."""
     if repo:
         store = GitStore(home)
         repo = values.location(repo, Path.cwd(), "--repo")
         source = {"repo": repo, "commit": store.resolve(at or "HEAD", repo)}
-        head["source"] = source | ({"track": at} if at and f"refs/heads/{at}" in store.list_refs(repo, at) else {})
-    else:
-        head["extends"] = create.reference_to(home, lookup.find(home, "recipes", extends), path)
-        if at:
-            head["source"] = pin.source_keys(home, load.load(home, extends), at)
-    return create.write(home, path, head | keys, {})
+        return {"source": source | ({"track": at} if at and f"refs/heads/{at}" in store.list_refs(repo, at) else {})}
+    head = {"extends": create.reference_to(home, lookup.find(home, "recipes", extends), path)}
+    return head | ({"source": pin.source_keys(home, load.load(home, extends), at)} if at else {})
+
+
+def _keep_declared(home: Home, commit: str, script: Imported) -> None:
+    """Give back to a script those of its options that upstream retired, but that its own tree still declares."""
+    for name in layout.read(GitStore(home), commit).options:
+        if name in script.retired:
+            script.keys.setdefault("cmake", {})[name] = script.retired[name]
+            del script.dropped[name]
 
 
 def _patch_argument(repo: str, ref: str, own_repo: str) -> str:
@@ -47,7 +51,11 @@ def of_script(home: Home, name: str, extends: str, repo: str | None, at: str | N
     """Write the recipe of a pasted script: its source and what it merges are pinned. `repo` and `at` win over it."""
     source, parent = script.source, "" if repo else load.load(home, extends).repo
     is_fork = source.repo and source.repo.rstrip("/").removesuffix(".git") != parent.removesuffix(".git")
-    path = new(home, name, extends, repo or (source.repo if is_fork else None), at or source.ref, script.keys)
+    path = create.place(home, name)
+    head = _head(home, path, extends, repo or (source.repo if is_fork else None), at or source.ref)
+    if script.retired and "source" in head:
+        _keep_declared(home, head["source"]["commit"], script)
+    create.write(home, path, head | script.keys, {})
     if source.merged:
         from rocmforge.workflows import editing
 
@@ -77,12 +85,17 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
         "gfx": recipe.gfx,
         "cpu": recipe.cpu,
         "rccl": "on" if recipe.rccl == "on" else None,
+        "libraries": recipe.libraries,
         "sysroot": None if recipe.sysroot else "off",
         "cmake": recipe.cmake,
         "hip_flags": [shlex.quote(flag) for flag in recipe.hip_flags],
         "binaries": recipe.binaries,
         "ui": None if recipe.ui == "source" else recipe.ui,
-        **({"toolchain": identity.name.rpartition("-")[0]} if is_own_root else {"rocm": identity.version}),
+        **(
+            {"toolchain": identity.name.rpartition("-")[0].partition(debian.WITH)[0]}
+            if is_own_root
+            else {"rocm": identity.version}
+        ),
     }
     return {key: value for key, value in keys.items() if value}
 
