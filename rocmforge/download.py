@@ -11,9 +11,8 @@ from urllib.parse import unquote, urlsplit
 from rocmforge import files
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
-from rocmforge.plan import public_url
+from rocmforge.locations import public_url
 from rocmforge.progress import Step
-from rocmforge.tarball import unpack as unpack
 
 CONNECT_SECONDS = 5
 STALL_SECONDS = 30

@@ -11,7 +11,7 @@ from helpers import Repo, numbered, write
 
 from rocmforge import download, tarball
 from rocmforge.errors import InputError, TreeError, WorkError
-from rocmforge.plan import public_url
+from rocmforge.locations import public_url
 from rocmforge.recipe import load
 from rocmforge.source import gitstore, patchfile, patchstore, tree
 

@@ -8,7 +8,8 @@ from rocmforge import manifest
 from rocmforge.builder import cmake, cmake_release
 from rocmforge.builder.draft import Draft, enabled_features
 from rocmforge.home import Home
-from rocmforge.plan import Identity, Mirror, Plan, Source, WebUI, public_url
+from rocmforge.locations import public_url
+from rocmforge.plan import Identity, Mirror, Plan, Source, WebUI
 from rocmforge.project import conventions, layout, webui
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import patchstore, tree

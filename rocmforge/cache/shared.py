@@ -15,7 +15,7 @@ from rocmforge.cache import VERSION, storage
 from rocmforge.cache.storage import LocalStorage
 from rocmforge.errors import InputError, WorkError, need_extra
 from rocmforge.home import Home
-from rocmforge.plan import public_url
+from rocmforge.locations import public_url
 from rocmforge.recipe import values
 
 T = TypeVar("T")

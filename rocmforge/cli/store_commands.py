@@ -23,7 +23,7 @@ def _as_lines(fields: dict[str, str]) -> str:
 
 
 def _recipe_fields(recipe: "Recipe") -> dict[str, str]:
-    from rocmforge.plan import public_url
+    from rocmforge.locations import public_url
 
     commit = recipe.commit or f"{recipe.track}, to be pinned by the first build"
     patches = (entry.stack or entry.where for entry in recipe.entries)

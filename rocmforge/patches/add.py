@@ -11,8 +11,8 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError
+from rocmforge.locations import public_url
 from rocmforge.patches import overlay, stack_files
-from rocmforge.plan import public_url
 from rocmforge.recipe import adjust, lookup, stacks
 from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import PatchEntry, Recipe

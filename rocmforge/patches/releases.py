@@ -9,8 +9,8 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError
+from rocmforge.locations import public_url
 from rocmforge.patches import add, hunks, overlay, rebase
-from rocmforge.plan import public_url
 from rocmforge.recipe import values
 from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import PatchEntry, Recipe

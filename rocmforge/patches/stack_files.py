@@ -13,8 +13,8 @@ from typing import Any
 from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import Home
+from rocmforge.locations import public_url
 from rocmforge.patches import overlay
-from rocmforge.plan import public_url
 from rocmforge.recipe import load, lookup
 from rocmforge.recipe.edit import Item
 from rocmforge.recipe.model import PatchEntry, Recipe

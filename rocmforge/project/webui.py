@@ -9,7 +9,8 @@ from pathlib import Path
 from rocmforge import files, process
 from rocmforge.errors import TreeError, WorkError
 from rocmforge.home import Home
-from rocmforge.plan import WebUI, public_url
+from rocmforge.locations import public_url
+from rocmforge.plan import WebUI
 from rocmforge.project.layout import Layout
 from rocmforge.recipe.schema import WebUIKeys
 from rocmforge.source import tree as trees

@@ -11,7 +11,8 @@ import msgspec
 from rocmforge import yamlfile
 from rocmforge.errors import InputError
 from rocmforge.home import Home, load_table
-from rocmforge.plan import Mirror, is_local
+from rocmforge.locations import is_local
+from rocmforge.plan import Mirror
 from rocmforge.recipe import check_settings, gfx, lookup, stacks, values
 from rocmforge.recipe.model import Condition, Recipe, TreeCheck
 from rocmforge.recipe.schema import RecipeKeys, SourceKeys, WebUIKeys, WhenKeys, Words

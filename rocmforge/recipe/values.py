@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rocmforge.errors import InputError, suggest
 from rocmforge.home import load_table
-from rocmforge.plan import is_local
+from rocmforge.locations import is_local
 from rocmforge.recipe.schema import Words
 
 _SWITCHES = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}

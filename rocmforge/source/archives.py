@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from rocmforge import download, files, tarball
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
-from rocmforge.plan import Mirror, is_local
+from rocmforge.locations import is_local
+from rocmforge.plan import Mirror
 from rocmforge.progress import Step
 from rocmforge.source.git import Git
 

@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from rocmforge.errors import InputError, WorkError
-from rocmforge.plan import public_url
+from rocmforge.locations import public_url
 from rocmforge.recipe.model import Recipe
 from rocmforge.recipe.schema import PatchKeys
 from rocmforge.source.gitstore import FIRST_DEPTH, GitStore

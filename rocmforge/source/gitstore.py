@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from rocmforge import files, process
 from rocmforge.errors import InputError, WorkError
 from rocmforge.home import Home
-from rocmforge.plan import Mirror, public_url
+from rocmforge.locations import public_url
+from rocmforge.plan import Mirror
 from rocmforge.source.git import Git
 from rocmforge.wording import abbrev
 

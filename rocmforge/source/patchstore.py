@@ -11,7 +11,8 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError, suggest
-from rocmforge.plan import Origin, Patch, is_local, public_url
+from rocmforge.locations import is_local, public_url
+from rocmforge.plan import Origin, Patch
 from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.source import branches, commits, patchfile
 from rocmforge.source.gitstore import FIRST_DEPTH, GitStore

@@ -7,7 +7,7 @@ import msgspec
 
 from rocmforge.errors import InputError
 from rocmforge.home import Home
-from rocmforge.plan import public_url
+from rocmforge.locations import public_url
 from rocmforge.recipe.model import Recipe
 from rocmforge.source.gitstore import GitStore
 

@@ -8,7 +8,8 @@ from urllib.parse import urljoin
 
 from rocmforge import process
 from rocmforge.errors import InputError, TreeError, WorkError
-from rocmforge.plan import Mirror, is_local
+from rocmforge.locations import is_local
+from rocmforge.plan import Mirror
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import fit, patchstore, placement
 from rocmforge.source.git import NEUTRAL_DATE, Git

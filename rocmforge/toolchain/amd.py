@@ -12,7 +12,7 @@ from packaging.version import Version
 from rocmforge import files
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
-from rocmforge.plan import public_url
+from rocmforge.locations import public_url
 from rocmforge.recipe import gfx as gfx_names
 from rocmforge.toolchain import layouts
 from rocmforge.toolchain.base import Download, Toolchain

@@ -13,7 +13,7 @@ from rattler.package_streaming import download_and_extract
 from rocmforge import files
 from rocmforge.errors import WorkError
 from rocmforge.home import Home
-from rocmforge.plan import public_url
+from rocmforge.locations import public_url
 from rocmforge.progress import Step
 
 ATTEMPTS = 3

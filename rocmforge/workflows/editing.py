@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from rocmforge.errors import InputError, RocmforgeError
 from rocmforge.home import Home
+from rocmforge.locations import public_url
 from rocmforge.patches import (
     add,
     backups,
@@ -20,7 +21,6 @@ from rocmforge.patches import (
     stack_files,
 )
 from rocmforge.patches.rebase import RebaseResult
-from rocmforge.plan import public_url
 from rocmforge.recipe import adjust, load
 from rocmforge.source import patchstore, pin
 from rocmforge.source.gitstore import GitStore

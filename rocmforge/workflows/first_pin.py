@@ -3,8 +3,8 @@
 from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import Home
+from rocmforge.locations import public_url
 from rocmforge.patches import overlay, save
-from rocmforge.plan import public_url
 from rocmforge.progress import Confirm
 from rocmforge.recipe.model import Recipe
 from rocmforge.source.gitstore import GitStore
