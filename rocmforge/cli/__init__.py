@@ -3,25 +3,29 @@
 import errno
 import signal
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import NoReturn
 
 import click
 
-from rocmforge.cli import completion, output, overview
+from rocmforge.cli import (  # noqa: F401 (importing a module of commands adds them to `cli`)
+    build_commands,
+    completion,
+    diagnose_commands,
+    measure_commands,
+    nightly_commands,
+    output,
+    overview,
+    patch_commands,
+    recipe_commands,
+    search_commands,
+    share_commands,
+    store_commands,
+    toolchain_commands,
+    use_commands,
+)
+from rocmforge.cli.overview import cli as cli
 from rocmforge.errors import InputError, RocmforgeError, WorkError
 
-
-@click.group(cls=overview.ByTask, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="rocmforge")
-def cli() -> None:
-    """Build, patch and reproduce ROCm and Vulkan variants of llama.cpp."""
-
-
-for _module in iter_modules(__path__):
-    for _command in getattr(import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
-        cli.add_command(_command)
 completion.add_names(cli)
 overview.describe_in_full(cli)
 

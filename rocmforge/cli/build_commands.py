@@ -7,6 +7,7 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def _as_script(preview: "Preview") -> str:
     )
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="RECIPE")
 @options.machine
 @options.source
@@ -68,15 +69,20 @@ def build(
     confirm = output.asker(home, "Pin this commit, and build it?", yes)
     done = rocmforge.build(home, request, name=name, jobs=jobs, cache=not no_cache, dev=dev, confirm=confirm)
     home.report.note(f"{'already built' if done.reused else 'built'}: {abbrev(done.id)}")
-    summary = {"id": done.id, "path": done.path, "manifest": done.build.manifest_path, "reused": done.reused}
-    more: dict[str, object] = {"name": done.name}
+    summary: dict[str, object] = {
+        "id": done.id,
+        "path": done.path,
+        "manifest": done.build.manifest_path,
+        "reused": done.reused,
+        "name": done.name,
+    }
     if why and done.before:
-        more["gpu_files"] = changed = done.gpu_files()
+        summary["gpu_files"] = changed = done.gpu_files()
         heading = f"since {abbrev(done.before.id)}, the GPU code of {len(changed)} files changed"
         home.report.note("\n".join([heading, *changed]))
     elif why:
         home.report.note("there is no earlier build to compare with")
-    output.result(as_json, summary | more, done.path)
+    output.result(as_json, summary, done.path)
     if done.withheld:
         home.report.warn(f"{done.reason}\n{done.withheld} is left as it is; to move it here, add --as {done.withheld}")
         binaries = done.manifest.plan.binaries
@@ -84,7 +90,7 @@ def build(
         home.report.note(f"this build is called {done.name}: rocmforge run {done.name} -- {program}")
 
 
-@click.group()
+@cli.group()
 def cache() -> None:
     """Look at the compile cache, empty it, or share it."""
 
@@ -139,6 +145,3 @@ def push(builds: tuple[str, ...], as_json: bool) -> None:
     with home.block_gc():
         sent = binary_cache.push(home, [rocmforge.find(home, what) for what in builds])
     output.result(as_json, {"sent": sent}, f"sent {sent} entries")
-
-
-COMMANDS = (build, cache)

@@ -4,6 +4,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from rocmforge.cli import output
+from rocmforge.cli.overview import cli
 from rocmforge.wording import abbrev
 
 
@@ -37,7 +38,7 @@ def add_names(command: click.Command) -> None:
         add_names(child)
 
 
-@click.command()
+@cli.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
@@ -45,6 +46,3 @@ def completion(context: click.Context, shell: str) -> None:
     kind = get_completion_class(shell)
     assert kind
     click.echo(kind(context.find_root().command, {}, "rocmforge", "_ROCMFORGE_COMPLETE").source())
-
-
-COMMANDS = (completion,)

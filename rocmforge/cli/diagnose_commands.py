@@ -8,6 +8,7 @@ import click
 
 import rocmforge
 from rocmforge.cli import output
+from rocmforge.cli.overview import cli
 
 if TYPE_CHECKING:
     from rocmforge.toolchain.failures import Finding
@@ -21,7 +22,7 @@ def _lines(findings: Sequence["Finding"]) -> list[str]:
     return lines or ["found nothing wrong"]
 
 
-@click.command()
+@cli.command()
 @click.argument("log", type=click.File("rb"))
 @output.json_option
 def explain(log: IO[bytes], as_json: bool) -> None:
@@ -30,7 +31,7 @@ def explain(log: IO[bytes], as_json: bool) -> None:
     output.result(as_json, {"findings": findings}, "\n".join(_lines(findings)))
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="[BUILD]", required=False)
 @click.option("--report", is_flag=True, help="Print Markdown for a bug report, with nothing private in it.")
 @output.json_option
@@ -50,6 +51,3 @@ def doctor(what: str | None, report: bool, as_json: bool) -> None:
         text = "\n".join([*(f"{name:<12}{value}" for name, value in facts.items()), "", *_lines(findings)])
     output.result(as_json, {"findings": findings, "facts": facts}, text)
     sys.exit(bool(findings))
-
-
-COMMANDS = (explain, doctor)

@@ -9,6 +9,7 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 
 if TYPE_CHECKING:
     from rocmforge.measure.compare import Comparison
@@ -42,7 +43,7 @@ def _show(comparison: "Comparison", form: str, plots: Sequence[Path], as_json: b
         plot.draw(comparison, path)
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="BUILD")
 @options.checking
 @options.workload
@@ -57,7 +58,7 @@ def test(what: str, strict: bool, as_json: bool, **given: Any) -> None:
     sys.exit(any(check.status == "failed" for check in report.checks) or (strict and report.status != "passed"))
 
 
-@click.command()
+@cli.command()
 @click.argument("builds", metavar="BUILD...", nargs=-1, required=True)
 @options.workload
 @click.option("--tool", type=click.Choice(["llama-bench", "llama-benchy"]), default="llama-bench", show_default=True)
@@ -99,12 +100,9 @@ def bench(
     _show(rocmforge.compare(home, measured), form, plots, as_json, run=measured[0].run, results=measured)
 
 
-@click.command()
+@cli.command()
 @click.argument("sources", metavar="RESULT...", nargs=-1, required=True)
 @_shown
 def compare(sources: tuple[str, ...], form: str, plots: tuple[Path, ...], as_json: bool) -> None:
     """Compare results with the first. Each is a build, a run, `-`, or a file of llama-bench or llama-benchy."""
     _show(rocmforge.compare(output.home(), sources), form, plots, as_json)
-
-
-COMMANDS = (test, bench, compare)

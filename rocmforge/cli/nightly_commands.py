@@ -7,12 +7,13 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 from rocmforge.cli.patch_commands import show_backup, show_notices
 from rocmforge.errors import WorkError
 from rocmforge.wording import abbrev
 
 
-@click.command()
+@cli.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @options.machine
 @options.scheduler
@@ -88,6 +89,3 @@ def nightly(
     rows = ((night.name, night.status, abbrev(night.new or "-"), abbrev(night.build or "-")) for night in done.results)
     output.table(as_json, done.results, ("name", "status", "commit", "build"), rows)
     sys.exit(not all(night.ok for night in done.results))
-
-
-COMMANDS = (nightly,)

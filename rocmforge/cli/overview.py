@@ -1,4 +1,4 @@
-"""The list of commands in `rocmforge --help`, by task."""
+"""The group that all commands join, and their list in `rocmforge --help`, by task."""
 
 import click
 
@@ -64,6 +64,12 @@ class ByTask(click.Group):
         for task, commands in TASKS.items():
             with formatter.section(task):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
+
+
+@click.group(cls=ByTask, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="rocmforge")
+def cli() -> None:
+    """Build, patch and reproduce ROCm and Vulkan variants of llama.cpp."""
 
 
 def describe_in_full(group: click.Group) -> None:

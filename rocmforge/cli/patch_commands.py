@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 from rocmforge.errors import WorkError
 from rocmforge.wording import abbrev
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from rocmforge.patches.releases import Notice
 
 
-@click.command()
+@cli.command()
 @click.argument("recipe")
 @click.argument("folder", metavar="DIR", type=Path)
 @options.source
@@ -31,7 +32,7 @@ def checkout(
     output.result(as_json, made, made.path)
 
 
-@click.group()
+@cli.group()
 def patch() -> None:
     """Add, list, remove, export and restore a recipe's patches."""
 
@@ -152,7 +153,7 @@ def _show(name: str, outcome: "RebaseResult", as_json: bool, path: Path | None =
         sys.exit(1)
 
 
-@click.command()
+@cli.command()
 @click.argument("name", metavar="RECIPE")
 @click.option("--onto", metavar="REF", help="Default: the tip of source.track.")
 @click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
@@ -195,7 +196,7 @@ def rebase(
     _show(name, outcome, as_json)
 
 
-@click.command()
+@cli.command()
 @click.argument("name", metavar="RECIPE")
 @click.option("--pulls", is_flag=True, help="Also take the new heads of its pull requests.")
 @click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
@@ -215,7 +216,7 @@ def update(name: str, pulls: bool, dry_run: bool, as_json: bool) -> None:
     _show(name, updated.rebase, as_json, release=updated.release, updated=saved, notices=updated.notices)
 
 
-@click.command()
+@cli.command()
 @click.argument("name", metavar="RECIPE")
 @output.json_option
 def reset(name: str, as_json: bool) -> None:
@@ -225,6 +226,3 @@ def reset(name: str, as_json: bool) -> None:
     aside = editing.reset(output.home(), name)
     show_backup(aside)
     output.result(as_json, {"path": aside}, aside)
-
-
-COMMANDS = (checkout, patch, rebase, update, reset)

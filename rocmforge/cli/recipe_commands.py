@@ -4,9 +4,10 @@ import click
 
 import rocmforge
 from rocmforge.cli import output
+from rocmforge.cli.overview import cli
 
 
-@click.command()
+@cli.command()
 @output.json_option
 def recipes(as_json: bool) -> None:
     """List the recipes that can be built by name. Those for your GPU come first."""
@@ -24,7 +25,7 @@ def recipes(as_json: bool) -> None:
     output.table(as_json, items, ("name", "for", "from", "built with ROCm", "description"), rows)
 
 
-@click.command()
+@cli.command()
 @click.argument("names", metavar="[RECIPE]...", nargs=-1)
 @click.option("--fetch", is_flag=True, help="Also fetch the sources, apply the patches and check `tree`.")
 @output.json_option
@@ -45,7 +46,7 @@ def check(names: tuple[str, ...], fetch: bool, as_json: bool) -> None:
     output.result(as_json, items, "\n".join(f"ok {item['path']}" for item in items))
 
 
-@click.command()
+@cli.command()
 @click.argument("name")
 @click.option("--extends", default="upstream", show_default=True, help="The recipe to start from.")
 @click.option("--repo", metavar="URL", help="Build this repo instead, pinned at --at or its newest commit.")
@@ -75,7 +76,7 @@ def new(
     output.result(as_json, {"name": path.stem, "path": path, "dropped": imported.dropped}, path)
 
 
-@click.command()
+@cli.command()
 @click.argument("kind", type=click.Choice(["recipe", "stack", "manifest"]), default="recipe")
 def schema(kind: str) -> None:
     """Print the JSON Schema of a kind of file."""
@@ -84,6 +85,3 @@ def schema(kind: str) -> None:
 
     keys = schema.RecipeKeys if kind == "recipe" else schema.StackKeys
     output.emit(manifest.json_schema() if kind == "manifest" else schema.json_schema(keys))
-
-
-COMMANDS = (recipes, check, new, schema)

@@ -7,11 +7,12 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 from rocmforge.errors import WorkError
 from rocmforge.wording import abbrev
 
 
-@click.command()
+@cli.command()
 @click.argument("name", metavar="RECIPE")
 @click.option("--good", metavar="REF", help="Search upstream's commits from this one. Default: search the patches.")
 @click.option("--bad", metavar="REF", help="With --good. Default: the pinned commit.")
@@ -61,7 +62,7 @@ def bisect(
         sys.exit(1)
 
 
-@click.command()
+@cli.command()
 @click.argument("names", metavar="RECIPE...", nargs=-1, required=True)
 @click.option(
     "--vary",
@@ -99,6 +100,3 @@ def matrix(
     width = 5 if given["model"] else 3
     output.table(as_json, cells, ("variant", "status", "build", "rank", "speed")[:width], (row[:width] for row in rows))
     sys.exit(any(cell.status != "built" for cell in cells))
-
-
-COMMANDS = (bisect, matrix)

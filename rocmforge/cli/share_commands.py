@@ -9,6 +9,7 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 from rocmforge.wording import counted
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def _differences(found: Sequence["Difference"], as_json: bool, last: str, **more
     output.result(as_json, {"identical": not found, "differences": found, **more}, "\n".join([*lines, last]))
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="BUILD")
 @_signed
 @output.json_option
@@ -46,7 +47,7 @@ def verify(what: str, signers: Path | None, signature: Path | None, as_json: boo
     sys.exit(bool(done.differences))
 
 
-@click.command("diff")
+@cli.command("diff")
 @click.argument("a")
 @click.argument("b")
 @output.json_option
@@ -57,7 +58,7 @@ def diff_builds(a: str, b: str, as_json: bool) -> None:
     sys.exit(bool(found))
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="BUILD")
 @options.machine
 @click.option("--cache", is_flag=True, help="Use the compile cache. It proves less, and the build can write to it.")
@@ -98,7 +99,7 @@ def reproduce(
     sys.exit(bool(done.differences) and not variant)
 
 
-@click.command()
+@cli.command()
 @click.argument("build")
 @click.option("-o", "--output", "path", type=Path, required=True, help="The file to write, such as llama.tar.zst.")
 @click.option("--with-runtime", "runtime", is_flag=True, help="Add ROCm's libraries and these targets' kernels.")
@@ -110,7 +111,7 @@ def pack(build: str, path: Path, runtime: bool, sources: bool, as_json: bool) ->
     output.result(as_json, {"path": path}, path)
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="FILE_OR_URL")
 @_signed
 @options.yes
@@ -123,7 +124,7 @@ def install(what: str, signers: Path | None, signature: Path | None, yes: bool, 
     output.result(as_json, {"id": build.id, "path": build.path}, build.path)
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="BUILD")
 @click.option("--key", type=Path, required=True, help="An SSH private key, or the public half of one in ssh-agent.")
 @click.option("-o", "--output", "path", type=Path, help="Default: beside the file, or manifest.json.sig here.")
@@ -134,7 +135,7 @@ def sign(what: str, key: Path, path: Path | None, as_json: bool) -> None:
     output.result(as_json, {"path": path, "signed": signed}, path)
 
 
-@click.command()
+@cli.command()
 @click.argument("build")
 @click.argument("arguments", metavar="[-- SERVER_ARGS...]", nargs=-1, type=click.UNPROCESSED)
 @click.option("--format", "form", type=click.Choice([*_DESCRIPTIONS, *_ENTRIES]), default="markdown", show_default=True)
@@ -144,6 +145,3 @@ def export(build: str, arguments: tuple[str, ...], form: str, model: Path | None
     """Print BUILD as a post, provenance, a Containerfile, an entry for another tool, or a systemd unit."""
     text = rocmforge.export(output.home(), build, form, model=model, arguments=arguments)
     output.result(as_json, {"format": form, "text": text}, text.rstrip("\n"))
-
-
-COMMANDS = (verify, diff_builds, reproduce, pack, install, sign, export)

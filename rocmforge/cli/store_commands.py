@@ -8,6 +8,7 @@ import click
 
 import rocmforge
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def _recipe_fields(recipe: "Recipe") -> dict[str, str]:
     }
 
 
-@click.command("list")
+@cli.command("list")
 @output.json_option
 def list_builds(as_json: bool) -> None:
     """List the builds in the store, newest first."""
@@ -67,7 +68,7 @@ def list_builds(as_json: bool) -> None:
     output.table(as_json, builds, headers, rows)
 
 
-@click.command()
+@cli.command()
 @output.json_option
 def status(as_json: bool) -> None:
     """Show each name: its build, whether it is in use, how its last night went, and any rebase that is waiting."""
@@ -86,7 +87,7 @@ def status(as_json: bool) -> None:
     output.table(as_json, names, ("name", "build", "use", "last night", "rebase", "built from"), rows)
 
 
-@click.command()
+@cli.command()
 @click.argument("build")
 @output.json_option
 def show(build: str, as_json: bool) -> None:
@@ -120,7 +121,7 @@ def show(build: str, as_json: bool) -> None:
     output.result(as_json, made, _as_lines(fields))
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@cli.command(context_settings={"allow_interspersed_args": False})
 @click.argument("build")
 @click.argument("command", metavar="-- BINARY [ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def run(build: str, command: tuple[str, ...]) -> None:
@@ -131,13 +132,10 @@ def run(build: str, command: tuple[str, ...]) -> None:
     sys.exit(launch.run(home, rocmforge.find(home, build), options.command_line(command)))
 
 
-@click.command()
+@cli.command()
 @click.argument("builds", metavar="BUILD...", nargs=-1, required=True)
 @output.json_option
 def remove(builds: tuple[str, ...], as_json: bool) -> None:
     """Delete builds from the store. Given a name whose build has other names too, delete only that name."""
     ids = rocmforge.remove(output.home(), builds)
     output.result(as_json, {"removed": ids}, "\n".join(f"removed {abbrev(id)}" for id in ids))
-
-
-COMMANDS = (list_builds, status, show, run, remove)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rocmforge.cli import options, output
+from rocmforge.cli.overview import cli
 
 if TYPE_CHECKING:
     from rocmforge.toolchain.base import Toolchain
@@ -26,7 +27,7 @@ def _summary(found: "Toolchain") -> dict[str, object]:
     }
 
 
-@click.group()
+@cli.group()
 def toolchain() -> None:
     """Find, install and enter toolchains."""
 
@@ -101,6 +102,3 @@ def run(what: str, command: tuple[str, ...]) -> None:
 
     home = output.home()
     sys.exit(launch.in_toolchain(home, catalog.present(home, what), options.command_line(command), os.environ))
-
-
-COMMANDS = (toolchain,)

@@ -7,6 +7,7 @@ import click
 
 import rocmforge
 from rocmforge.cli import output
+from rocmforge.cli.overview import cli
 from rocmforge.wording import abbrev
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def _show(home: "Home", now: "InUse", as_json: bool) -> None:
     output.result(as_json, now, now.path)
 
 
-@click.command()
+@cli.command()
 @click.argument("what", metavar="BUILD")
 @click.option("--follow", is_flag=True, help="BUILD is a name: also use each build that it moves to.")
 @output.json_option
@@ -33,7 +34,7 @@ def use(what: str, follow: bool, as_json: bool) -> None:
     _show(home, rocmforge.use(home, what, follow=follow), as_json)
 
 
-@click.command()
+@cli.command()
 @output.json_option
 def rollback(as_json: bool) -> None:
     """Undo the last `use`."""
@@ -41,7 +42,7 @@ def rollback(as_json: bool) -> None:
     _show(home, rocmforge.rollback(home), as_json)
 
 
-@click.command()
+@cli.command()
 @click.option("--keep", metavar="N", type=click.IntRange(0), default=0, help="Also keep the N newest builds.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @output.json_option
@@ -52,6 +53,3 @@ def gc(keep: int, dry_run: bool, as_json: bool) -> None:
     verb = "would remove" if dry_run else "removed"
     lines = [f"{verb} {name}" for name in (*(abbrev(id) for id in done.builds), *done.toolchains)]
     output.result(as_json, done, "\n".join([*lines, f"{done.bytes / 2**20:.0f} MiB in all"]))
-
-
-COMMANDS = (use, rollback, gc)
