@@ -8,23 +8,26 @@ Each of clang's jobs is looked up on its own, so there is an entry for each gfx 
 
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 
 from rocmforge import files
-from rocmforge.cache import assembler, driver, inputs, ir, splice
+from rocmforge.cache import VERSION, assembler, driver, inputs, ir, splice
 from rocmforge.cache.command import Command, NotUnderstoodError
-from rocmforge.cache.context import CompileContext, Invocation
+from rocmforge.cache.context import FOLDER, NO_CLOCK, Invocation
 from rocmforge.cache.driver import Job
-from rocmforge.cache.inputs import PathMap, Preprocessor
+from rocmforge.cache.inputs import Inputs, PathMap, Preprocessor
 from rocmforge.cache.storage import Storage
 
+T = TypeVar("T")
 Claim = Callable[[str], AbstractContextManager[object]]  # a lock on a job, among all who share a cache
 
 _DEP_LISTS = 4  # kept for one command
@@ -55,12 +58,38 @@ class _Compiled:
 _STAND_IN = CachedOutput(splice.STAND_IN, files.sha256(splice.STAND_IN), b"")
 
 
-class Engine(CompileContext):
-    """Answers commands from the storage, and runs the compiler for what is not in it."""
+class Engine:
+    """Answers the commands of one build from the storage, and runs the compiler for what is not in it."""
 
     def __init__(self, path_map: PathMap, storage: Storage, claim: Claim | None = None) -> None:
-        super().__init__(path_map, storage)
+        self.path_map = path_map
+        self.storage = storage
         self.claim = claim
+        self.inputs = Inputs(path_map)
+        self.no_clock = ["-include", f"{path_map.folder}/{NO_CLOCK}"]
+        self._answers: dict[object, Any] = {}
+        self._locks: dict[object, threading.Lock] = {}
+
+    def once(self, key: object, work: Callable[[], T]) -> T:
+        """Share a result among the threads of this build."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._answers:
+                self._answers[key] = work()
+            return self._answers[key]  # type: ignore[no-any-return]
+
+    def key(self, *parts: object) -> str:
+        """The name of an entry, for this toolchain and this version of the cache."""
+        return files.digest(VERSION, self.path_map.toolchain, parts)
+
+    def host(self, path: str) -> Path:
+        """The host's path for one of the compiler's."""
+        return Path(self.path_map.on_host(path))
+
+    def reads(self, invocation: Invocation, depfile: str) -> list[str]:
+        """The files in a dependency file, without the cache's own."""
+        listed = inputs.read_depfile(self.path_map.on_host(depfile))
+        paths = (self.path_map.shorten(path, invocation.cwd) for path in listed)
+        return [path for path in dict.fromkeys(paths) if not path.startswith(f"{FOLDER}/")]
 
     def _recall(self, invocation: Invocation, key: str, preprocessor: Preprocessor) -> CachedOutput | None:
         """The output, if all that the job read last time is unchanged."""

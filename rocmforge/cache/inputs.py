@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from rocmforge import files
@@ -117,7 +118,7 @@ class Inputs:
         self.path_map = path_map
         self._infos: dict[str, FileInfo] = {}
         self._listings: dict[str, tuple[int, frozenset[str]]] = {}
-        self._fixed: dict[str, Lookups] = {}
+        self._fixed_lookups = cache(lambda path: _scan(path_map.on_host(path))[1])  # such files never change
 
     def _info(self, path: str) -> FileInfo:
         host = self.path_map.on_host(path)
@@ -130,11 +131,6 @@ class Inputs:
         if settled:
             self._infos[path] = info
         return info
-
-    def _fixed_lookups(self, path: str) -> Lookups:
-        if path not in self._fixed:
-            self._fixed[path] = _scan(self.path_map.on_host(path))[1]
-        return self._fixed[path]
 
     def _status(self, path: str) -> os.stat_result | None:
         try:

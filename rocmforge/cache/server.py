@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count, cycle
+from itertools import count
 from pathlib import Path
 
 from rocmforge import files
@@ -91,10 +91,9 @@ class CacheServer:
         """One of the kernel locks that all builds in this home share."""
 
         def numbers() -> Iterator[int]:
-            for number in cycle(range(self.jobs)):
-                yield number
-                if number == self.jobs - 1:
-                    time.sleep(0.02)
+            while True:
+                yield from range(self.jobs)
+                time.sleep(0.02)
 
         with self._turns, files.first_free(self.home.lock_file("job"), numbers()):
             yield

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from rocmforge import files
@@ -87,10 +88,8 @@ class Keyring:
     def content(self, name: str, entry: bytes) -> bytes | None:
         """An entry's content, or None unless a trusted key signed it under this name."""
         key, content = self.trusted.get(entry[:_KEY]), entry[_KEY + _SIGNATURE :]
-        try:
-            if key:
+        if key:
+            with suppress(InvalidSignature):
                 key.verify(entry[_KEY : _KEY + _SIGNATURE], _message(name, content))
                 return content
-        except InvalidSignature:
-            pass
         return None
