@@ -141,10 +141,7 @@ def move_over(folder: Path, final: Path) -> Path:
 
 def discard(folder: Path) -> None:
     """Remove a folder so that no reader sees half of it. Hold a lock on it."""
-    trash = folder.with_name(f".{folder.name}.draft")
-    remove_tree(trash)
-    folder.rename(trash)
-    remove_tree(trash)
+    remove_tree(move_over(folder, folder.with_name(f".{folder.name}.draft")))
 
 
 def _open_lock(path: Path) -> IO[bytes]:
@@ -158,14 +155,21 @@ def _open_lock(path: Path) -> IO[bytes]:
     return path.open("rb") if os.access(path, os.R_OK) else open(os.memfd_create(path.name), "rb")
 
 
+def _try_lock(file: IO[bytes], mode: int = fcntl.LOCK_EX) -> bool:
+    """Take a lock if that needs no wait."""
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 @contextmanager
 def locked(path: Path, *, shared: bool = False, if_busy: Callable[[], None] = lambda: None) -> Iterator[int]:
     """Hold a lock, and give its descriptor. `if_busy` is called before any wait, to tell the user or to raise."""
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     with _open_lock(path) as file:
-        try:
-            fcntl.flock(file, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not _try_lock(file, mode):
             if_busy()
             fcntl.flock(file, mode)
         yield file.fileno()
@@ -174,11 +178,7 @@ def locked(path: Path, *, shared: bool = False, if_busy: Callable[[], None] = la
 def is_locked(path: Path) -> bool:
     """Whether anyone holds a lock."""
     with _open_lock(path) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+        return not _try_lock(file)
 
 
 @contextmanager
@@ -187,12 +187,9 @@ def first_free(prefix: Path, numbers: Iterable[int]) -> Iterator[int]:
     prefix.parent.mkdir(parents=True, exist_ok=True)
     for number in numbers:
         with open(f"{prefix}-{number}", "ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            yield number
-            return
+            if _try_lock(file):
+                yield number
+                return
 
 
 def need_space(folder: Path, size: int, purpose: str) -> None:

@@ -188,11 +188,10 @@ class Home:
 
     def new_log(self, topic: str) -> Path:
         """A place for a log. Those of failures stay here, up to a number."""
-        folder = self.logs
-        folder.mkdir(parents=True, exist_ok=True)
-        for old in sorted(folder.iterdir())[:-MAX_LOGS]:
+        self.logs.mkdir(parents=True, exist_ok=True)
+        for old in sorted(self.logs.iterdir())[:-MAX_LOGS]:
             old.unlink(missing_ok=True)
-        return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}-{topic}.log"
+        return self.logs / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}-{topic}.log"
 
     def lock_file(self, name: str) -> Path:
         """The file of a named lock."""

@@ -55,18 +55,22 @@ class Build:
 
     @property
     def id(self) -> str:
+        """The hash of its Plan."""
         return self.manifest.id
 
     @property
     def manifest_path(self) -> Path:
+        """The file of its manifest."""
         return self.path if self.path.is_file() else self.path / manifest.LOCATION
 
     @cached_property
     def manifest(self) -> Manifest:
+        """Its manifest, read and checked once."""
         return manifest.read(self.manifest_path)
 
     @cached_property
     def local(self) -> Local:
+        """What it needs of this machine."""
         path = self.path / "local.json"
         return _read(path, Local, "build it again") if path.exists() else Local()
 
@@ -97,7 +101,6 @@ class Store:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.builds = home.builds
-        self.refs = home.refs
         self.marker = home.data / "format"
         written = self.marker.read_bytes().strip() if self.marker.exists() else b""
         self.format = int(written) if written.isdigit() else 0
@@ -131,7 +134,7 @@ class Store:
 
     def names(self) -> list[str]:
         """Every name, also those whose file is damaged."""
-        return sorted(path.stem for path in self.refs.glob("*.json"))
+        return sorted(path.stem for path in self.home.refs.glob("*.json"))
 
     def references(self) -> dict[str, Reference]:
         """What each readable name holds."""
@@ -139,7 +142,7 @@ class Store:
 
     def reference(self, name: str) -> Reference | None:
         """What a name holds. A damaged name counts as absent, so that building again mends it."""
-        path = self.refs / f"{name}.json"
+        path = self.home.refs / f"{name}.json"
         try:
             return _read(path, Reference, "") if "/" not in name and os.path.exists(path) else None
         except InputError as error:
@@ -165,7 +168,7 @@ class Store:
             new = msgspec.structs.replace(reference, previous=previous, format=FORMAT)
             if new != old:
                 self._mark_format()
-                files.write_atomic(self.refs / f"{name}.json", files.pretty_json(new))
+                files.write_atomic(self.home.refs / f"{name}.json", files.pretty_json(new))
         return new
 
     def find(self, what: str, ids: list[str] | None = None) -> Build:
@@ -257,7 +260,7 @@ class Store:
 
     def remove_name(self, name: str) -> None:
         """Delete a name, and leave its build."""
-        (self.refs / f"{name}.json").unlink(missing_ok=True)
+        (self.home.refs / f"{name}.json").unlink(missing_ok=True)
 
     def remove(self, build: Build) -> None:
         """Delete a build, and the references to it."""

@@ -43,6 +43,7 @@ class NightResult(msgspec.Struct):
 
     @property
     def ok(self) -> bool:
+        """Whether the night needs nobody's attention."""
         return self.status in ("built", "unchanged", "postponed")
 
 
@@ -66,13 +67,12 @@ def last(home: Home, name: str) -> LastNight | None:
 def _write_report(home: Home, results: Sequence[NightResult], keep: int) -> Path | None:
     if all(result.status == "unchanged" and not result.notices and not result.warnings for result in results):
         return None
-    folder = home.reports
     now = time.time()
-    path = folder / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z.md"
+    path = home.reports / f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z.md"
     files.write_atomic(path.with_suffix(".json"), files.pretty_json(results))
     text = templates.render("nightly.md", results=results, date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(now)))
     files.write_atomic(path, text.encode(errors="replace"))
-    for old in sorted(folder.glob("*.md"))[:-keep]:
+    for old in sorted(home.reports.glob("*.md"))[:-keep]:
         old.with_suffix(".json").unlink(missing_ok=True)
         old.unlink(missing_ok=True)
     return path
