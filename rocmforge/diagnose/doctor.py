@@ -40,6 +40,8 @@ def _hip_version(include: Path) -> str | None:
 
 
 class Doctor(Machine):
+    """Judges the facts of a machine."""
+
     def _devices(self) -> Iterator[Finding]:
         backends = self.build.manifest.plan.backends if self.build else ("hip",)
         if backends == ("cpu",):
@@ -183,7 +185,7 @@ class Doctor(Machine):
             )
         elif not blocking:
             try:
-                report = checks.run(self.home, build, Checks().only("start", "gpu"), None)
+                report = checks.run(self.home, [build], Checks().only("start", "gpu"))
             except WorkError as error:
                 yield Finding("start", error.message, error.fix or "build again")
                 return

@@ -22,11 +22,14 @@ from rocmforge.wording import abbrev
 
 
 def gib(size: float) -> str:
+    """A number of bytes as people read it."""
     return f"{size / 2**30:.1f} GiB"
 
 
 @dataclass
 class Machine:
+    """This machine, as a build or the user's shell finds it."""
+
     home: Home
     env: Mapping[str, str]
     build: Build | None = None

@@ -11,6 +11,7 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.builder import cpu
+from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.measure import bench, compare, devices, quality, results, runner
 from rocmforge.recipe import adjust, load, lookup
@@ -45,17 +46,18 @@ class Report(msgspec.Struct, frozen=True):
 
     @property
     def trouble(self) -> str:
+        """A line for each check that did not pass."""
         return "\n".join(
             f"{check.name} {check.status}: {check.detail}" for check in self.checks if check.status != "passed"
         )
 
 
 class _SkippedError(Exception):
-    pass
+    """A check cannot run here."""
 
 
-class _FailedError(Exception):
-    pass
+class _FailedError(WorkError):
+    """A check ran, and the build did not pass."""
 
 
 @dataclass
@@ -175,28 +177,21 @@ class _Tester:
             return Check(name, "skipped", str(reason))
         except bench.BusyError as error:
             return Check(name, "postponed", error.message)
-        except _FailedError as reason:
-            return Check(name, "failed", str(reason))
-        except runner.BinaryError as error:
+        except (_FailedError, runner.BinaryError) as error:
             return Check(name, "failed", error.text)
 
 
-def run(home: Home, build: Build, checks: Checks, baseline: Build | None) -> Report:
-    """Run checks on a build. Nothing is stored."""
+def run(home: Home, builds: Sequence[Build], checks: Checks) -> Report:
+    """Run checks on the first build. A second one is the baseline. Nothing is stored."""
     if checks.model:
         results.model_facts(home, checks.model)
-    tester = _Tester(home, build, checks, baseline)
+    tester = _Tester(home, builds[0], checks, builds[1] if builds[1:] else None)
     done = []
     for name in checks.run:
         with home.report.step(f"check {name}") as step:
             done.append(tester.check(name))
             step.title += f": {done[-1].status}"
-    return Report(build.manifest.id, done, tester.measured)
-
-
-def run_on_first(home: Home, builds: Sequence[Build], checks: Checks) -> Report:
-    """Run checks on the first build. A second one is the baseline."""
-    return run(home, builds[0], checks, builds[1] if builds[1:] else None)
+    return Report(builds[0].manifest.id, done, tester.measured)
 
 
 def save(home: Home, report: Report) -> Report:

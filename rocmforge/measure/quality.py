@@ -68,8 +68,9 @@ def measure(home: Home, build: Build, baseline: Build, checks: Checks) -> Qualit
             str(checks.context),
             "-b",
             str(min(checks.context, 2048)),
+            "--kl-divergence-base",
+            str(work / "logits"),
         ]
-        argv += ["--kl-divergence-base", str(work / "logits")]
         text = ["-f", str(work / "text"), "--chunks", str(checks.chunks)]
         try:
             said = runner.said(runner.run(home, baseline, [*argv, *text], checks.timeout))

@@ -37,16 +37,15 @@ class Test(msgspec.Struct, frozen=True, order=True):
 
     @property
     def place(self) -> str:
+        """The end of its name: the depth and the concurrency."""
         depth = f" @ d{self.depth}" if self.depth else ""
         return f"{depth} (c{self.concurrency})" if self.concurrency > 1 else depth
 
     @property
-    def stem(self) -> str:
-        return "pp" + self.tokens.replace("+", "+tg") if self.kind == "pp+tg" else self.kind + self.tokens
-
-    @property
     def name(self) -> str:
-        return self.stem + self.place
+        """The test as llama-bench's tables spell it."""
+        stem = "pp" + self.tokens.replace("+", "+tg") if self.kind == "pp+tg" else self.kind + self.tokens
+        return stem + self.place
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -76,15 +75,10 @@ def new_run() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 4096):03x}{os.urandom(3).hex()[:5]}"
 
 
-def _folder(home: Home) -> Path:
-    return home.results
-
-
-def save(home: Home, result: Result) -> Path:
+def save(home: Home, result: Result) -> None:
     """Store a result in the home."""
-    path = _folder(home) / f"{result.build}/{result.run}-{result.position}.json"
+    path = home.results / f"{result.build}/{result.run}-{result.position}.json"
     files.write_atomic(path, files.pretty_json(result))
-    return path
 
 
 def read(path: Path) -> Result:
@@ -94,14 +88,14 @@ def read(path: Path) -> Result:
 
 def of_run(home: Home, run: str) -> list[Result]:
     """The results of one run, in the order of its builds."""
-    if not (paths := list(_folder(home).glob(f"*/{run}-*.json"))):
+    if not (paths := list(home.results.glob(f"*/{run}-*.json"))):
         raise InputError(f"there is no benchmark run {run}", "name a build, for its newest")
     return sorted(map(read, paths), key=lambda result: result.position)
 
 
 def of_build(home: Home, id: str) -> list[Result]:
     """Newest first."""
-    return [read(path) for path in sorted((_folder(home) / id).glob("*.json"), reverse=True)]
+    return [read(path) for path in sorted((home.results / id).glob("*.json"), reverse=True)]
 
 
 def model_facts(home: Home, model: str | None) -> dict[str, str]:

@@ -19,6 +19,7 @@ def glibc(paths: Iterable[Path]) -> str | None:
 
 
 def own_glibc() -> str:
+    """The version of this machine's glibc."""
     return (os.confstr("CS_GNU_LIBC_VERSION") or "glibc 0").split()[1]
 
 

@@ -46,11 +46,13 @@ def environment(home: Home, build: Build, inherited: process.Env) -> dict[str, s
 
 
 def programs(build: Build) -> list[str]:
+    """The names of a build's binaries."""
     paths = (build.folder() / "bin").iterdir()
     return sorted(path.name for path in paths if os.access(path, os.X_OK) and not re.search(r"\.so\b", path.name))
 
 
 def program(build: Build, name: str) -> str:
+    """The path of one of a build's binaries, or an error that says how to build it."""
     if name not in programs(build):
         again = shlex.join(build.reference.request.overrides) if build.reference else ""
         add = " ".join(
@@ -81,6 +83,7 @@ def enter(argv: Sequence[str], env: process.Env) -> int:
 
 
 def run(home: Home, build: Build, argv: Sequence[str]) -> int:
+    """Start one of a build's binaries in the foreground, and keep the build from being removed meanwhile."""
     with home.lease(build.path.name) as lease:
         os.set_inheritable(lease, True)  # the binary holds it for as long as it runs
         env = environment(home, build, os.environ)

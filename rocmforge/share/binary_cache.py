@@ -70,10 +70,9 @@ def obtain(home: Home, resolved: Resolved, options: BuildOptions) -> tuple[Build
     id = resolved.plan.id
     if not (home.settings.shared_cache and options.cache and options.shared) or Store(home).get(id):
         return local.build(home, resolved, options)
-    from rocmforge.cache.shared import configured
+    from rocmforge.cache.shared import RemoteStorage
 
-    shared = configured(home)
-    assert shared
+    shared = RemoteStorage(home, home.settings.shared_cache)
     with home.lease(id):
         if data := shared.get_large(_name(id)):
             try:

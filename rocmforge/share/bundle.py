@@ -15,7 +15,7 @@ import msgspec
 import zstandard
 
 from rocmforge import files, jsonfile, manifest, tarball
-from rocmforge.errors import InputError, WorkError
+from rocmforge.errors import WorkError
 from rocmforge.home import Home
 from rocmforge.manifest import Manifest, Output
 from rocmforge.share import diff
@@ -155,10 +155,3 @@ def opened(home: Home, path: Path) -> Iterator[tuple[Path, Manifest, Index]]:
             names = ", ".join([*wrong, *(f"{difference.name} ({difference.kind})" for difference in found)][:5])
             raise WorkError(f"the bundle does not match its manifest: {names}", "ask for another copy")
         yield folder, made, index
-
-
-def need_file(path: Path) -> Path:
-    """A path that the user gave, checked to be a file."""
-    if not path.is_file():
-        raise InputError(f"there is no file at {path}", "check the path")
-    return path

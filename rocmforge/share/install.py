@@ -26,8 +26,10 @@ from rocmforge.wording import abbrev
 def located(home: Home, what: str) -> Iterator[tuple[Path, bytes | None]]:
     """A file or a URL as a file, and the signature that lies beside it."""
     if not re.match(r"https?://", what):
-        beside = Path(f"{what}.sig")
-        yield bundle.need_file(Path(what)), files.read_limited(beside, 1 << 20) if beside.exists() else None
+        path, beside = Path(what), Path(f"{what}.sig")
+        if not path.is_file():
+            raise InputError(f"there is no file at {path}", "check the path")
+        yield path, files.read_limited(beside, 1 << 20) if beside.exists() else None
         return
     url, _, pin = what.partition("#sha256=")
     try:

@@ -8,12 +8,12 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from rocmforge.builder.resolve import BuildOptions, Resolved
+from rocmforge.builder.resolve import Resolved
 from rocmforge.errors import InputError, RocmforgeError, WorkError, need_extra
-from rocmforge.home import Home
 from rocmforge.measure import devices
 from rocmforge.share import binary_cache
 from rocmforge.store.builds import Build, Store
@@ -59,12 +59,11 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
+@dataclass
 class DaskExecutor(LocalExecutor):
     """Does the work of a workflow on the workers of a Dask scheduler."""
 
-    def __init__(self, home: Home, options: BuildOptions, client: Any) -> None:
-        super().__init__(home, options)
-        self.client = client
+    client: Any
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Dask does the queueing. These threads only resolve, wait and unpack, a few ahead of the workers."""
@@ -100,6 +99,7 @@ class DaskExecutor(LocalExecutor):
         raise WorkError(f"for {WORKER_SECONDS} s there was no worker for this job", "start one with `dask worker`")
 
     def build(self, resolved: Resolved) -> tuple[Build, bool]:
+        """A Plan's build from the store, or else from a worker; and whether it was there already."""
         id, name = resolved.plan.id, resolved.recipe.name
         if Store(self.home).get(id):
             return super().build(resolved)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from rocmforge.builder.resolve import BuildOptions, Resolved
@@ -19,11 +20,12 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+@dataclass
 class LocalExecutor:
     """Does the work of a workflow. Whatever is made or measured ends up in this home."""
 
-    def __init__(self, home: Home, options: BuildOptions) -> None:
-        self.home, self.options = home, options
+    home: Home
+    options: BuildOptions
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Do some work for each item, as many at once as there are machines for."""
@@ -41,7 +43,7 @@ class LocalExecutor:
         """Run checks on a build, and store what they found."""
         from rocmforge.measure import checks
 
-        return checks.save(self.home, self._measure(checks.run_on_first, [build, *filter(None, [baseline])], wanted))
+        return checks.save(self.home, self._measure(checks.run, [build, *filter(None, [baseline])], wanted))
 
     def bench(
         self, builds: Sequence[Build], labels: Sequence[str], wanted: Checks, method: "Method | None" = None
@@ -61,8 +63,8 @@ def start(home: Home, jobs: int | None = None, scheduler: str | None = None) -> 
     with home.block_gc():
         if scheduler is None:
             yield LocalExecutor(home, BuildOptions(jobs))
-            return
-        from rocmforge.workflows import dask_executor
+        else:
+            from rocmforge.workflows import dask_executor
 
-        with dask_executor.connected(scheduler) as client:
-            yield dask_executor.DaskExecutor(home, BuildOptions(jobs), client)
+            with dask_executor.connected(scheduler) as client:
+                yield dask_executor.DaskExecutor(home, BuildOptions(jobs), client)
