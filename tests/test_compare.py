@@ -49,7 +49,7 @@ def test_the_published_ratios(cli, project):
 
 def test_the_published_perplexities():
     assert not quality.Quality(8.6368, 8.6403).faults(Checks())
-    assert quality.Quality(8.6368, 9.1400).faults(Checks()) == ["perplexity may rise by 1%"]
+    assert quality.Quality(8.6368, 9.1400).faults(Checks()) == ["the limit for the rise of perplexity is 1%"]
     assert len(quality.Quality(8.6, *[float("nan")] * 3).faults(Checks())) == 3
 
 

@@ -1,5 +1,6 @@
 """A cache that machines share, at any fsspec URL. Whatever is wrong with it costs seconds, and never a build."""
 
+import logging
 import os
 import threading
 import time
@@ -55,6 +56,7 @@ class RemoteStorage:
     def _place(self) -> tuple[Any, str]:
         import fsspec
 
+        logging.getLogger("fsspec").setLevel(logging.CRITICAL)  # its warnings quote the URL, with any password
         system, root = fsspec.url_to_fs(self.url)
         return system, f"{root}/{FOLDER}"
 
