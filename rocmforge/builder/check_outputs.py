@@ -25,11 +25,6 @@ _LICENCE = re.compile(r"(?i)(licen[cs]e|notice|copying)[^/]*$")
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
-class _Unit(msgspec.Struct):
-    file: str
-    output: str
-
-
 def gather(work: Path, plan: Plan, source_files: list[str]) -> Path:
     """A folder with bin/ and licenses/, with the same modes under any umask."""
     stage = work / STAGE
@@ -42,9 +37,8 @@ def gather(work: Path, plan: Plan, source_files: list[str]) -> Path:
     (work / "bin").rename(stage / "bin")
     runpath = Template(plan.cmake.get("CMAKE_INSTALL_RPATH", "")).safe_substitute().replace(";", ":")
     for name in filter(_LICENCE.search, source_files):
-        if (
-            original := work / cmake.SOURCE / name
-        ).is_file() and original.resolve() == work.resolve() / cmake.SOURCE / name:
+        original = work.resolve() / cmake.SOURCE / name
+        if original.is_file() and original.resolve() == original:
             (stage / "licenses" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original, stage / "licenses" / name)
     for path in files.walk(stage):
@@ -98,16 +92,13 @@ def link_runtime(box: Sandbox, stage: Path) -> None:
             raise WorkError(f"the build would load {path}, which is not part of it or of {toolchain.label}", fix)
 
 
-def describe(work: Path, stage: Path) -> tuple[Output, ...]:
+def describe(box: Sandbox, stage: Path) -> tuple[Output, ...]:
     """The outputs of a build, with the hashes of their sections and GPU code."""
-    commands = work / "compile_commands.json"
-    units = msgspec.json.decode(commands.read_bytes(), type=list[_Unit]) if commands.exists() else []
-    folder = _cmake_folder(work)
     sources = {
-        elf.cuid(unit.output.removeprefix(folder)): os.path.normpath(unit.file.removeprefix(folder)).removeprefix(
+        elf.cuid(output): os.path.normpath(entry.file.removeprefix(f"{entry.directory}/")).removeprefix(
             f"{cmake.SOURCE}/"
         )
-        for unit in units
+        for output, entry in box.compile_commands().items()
     }
     outputs = []
     for path in (*files.walk(stage / "bin"), *files.walk(stage / "licenses")):
@@ -118,11 +109,6 @@ def describe(work: Path, stage: Path) -> tuple[Output, ...]:
             msgspec.structs.replace(manifest.describe(stage, path), sections=sections, gfx=gfx, code_objects=objects)
         )
     return tuple(outputs)
-
-
-def _cmake_folder(work: Path) -> str:
-    found = re.search(r"(?m)^CMAKE_CACHEFILE_DIR:INTERNAL=(.*)$", os.fsdecode((work / "CMakeCache.txt").read_bytes()))
-    return f"{found[1]}/" if found else ""
 
 
 def _holds(stage: Path, sign: bytes) -> bool:

@@ -126,7 +126,7 @@ def run(home: Home, resolved: Resolved, work: Path, options: BuildOptions) -> Pa
         stage = check_outputs.gather(work, plan, GitStore(home).git.names("ls-tree", "-r", "--name-only", plan.tree))
         box = replace(box, writable=False)  # what is checked must not change
         check_outputs.link_runtime(box, stage)
-        outputs = check_outputs.describe(work, stage)
+        outputs = check_outputs.describe(box, stage)
         check_outputs.check(home, box, plan, stage, outputs)
     observed = {
         "rocmforge": metadata.version("rocmforge"),

@@ -64,20 +64,16 @@ def enabled_features(options: dict[str, str]) -> tuple[str, ...]:
     return tuple(name for name in load_table("cpu")["features"] if cmake.is_on(options, f"GGML_{name}"))
 
 
-def _choose(home: Home, recipe: Recipe, request: Request) -> Draft:
-    targets, rocm, toolchain = gpus.choose(recipe, request.gfx), request.rocm, request.toolchain
+def make(home: Home, recipe: Recipe, request: Request) -> Draft:
+    """Choose the targets and the toolchain for a Request's recipe, and tell the user which."""
+    load.check_owned(recipe)
+    targets = gpus.choose(recipe, request.gfx)
     recipe = recipe.for_targets(targets.gfx)
     credentials.refuse(recipe)
     if (rccl := recipe.cmake.get("GGML_HIP_RCCL")) is not None:
         recipe = msgspec.structs.replace(recipe, rccl="on" if values.as_switch(rccl) else "off")
-    return Draft(recipe, targets, selection.choose(home, recipe, targets.gfx, rocm, toolchain))
-
-
-def make(home: Home, recipe: Recipe, request: Request) -> Draft:
-    """Choose the targets and the toolchain for a Request's recipe, and tell the user which."""
-    load.check_owned(recipe)
-    draft = _choose(home, recipe, request)
-    if draft.targets.gfx:
-        home.report.note(f"targets {', '.join(draft.targets.gfx)}: {draft.targets.reason}")
-    home.report.note(f"using {draft.toolchain.label}" + ("" if draft.toolchain.present else ", to be downloaded"))
-    return draft
+    toolchain = selection.choose(home, recipe, targets.gfx, request.rocm, request.toolchain)
+    if targets.gfx:
+        home.report.note(f"targets {', '.join(targets.gfx)}: {targets.reason}")
+    home.report.note(f"using {toolchain.label}" + ("" if toolchain.present else ", to be downloaded"))
+    return Draft(recipe, targets, toolchain)

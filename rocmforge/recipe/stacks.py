@@ -1,6 +1,6 @@
 """Checks the items of a `patches` list, and expands named stacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,16 @@ def check_chain(chain: Sequence[Path], path: Path, verb: str, where: str | None)
         raise InputError(f"`{verb}` is nested more than {MAX_CHAIN} deep", "merge some of the files", where)
 
 
+def _paths(paths: list[str] | dict[str, str], where: str) -> list[str] | dict[str, str]:
+    return {path: values.sha256(pin, where) for path, pin in paths.items()} if isinstance(paths, dict) else paths
+
+
+def _range(value: str, where: str) -> str:
+    if ".." not in value:
+        raise InputError(f"{value!r} is not a range", "write BASE..TIP", where)
+    return "..".join(values.commit(end, where) for end in value.split("..", 1))
+
+
 def checked(keys: PatchKeys, folder: Path, where: str) -> PatchKeys:
     """An item with its values checked, and its paths made absolute."""
     given: dict[str, Any] = msgspec.to_builtins(keys)
@@ -47,25 +57,16 @@ def checked(keys: PatchKeys, folder: Path, where: str) -> PatchKeys:
         raise InputError(f"a `{kind}` item needs {missing}", "`rocmforge patch add` pins it for you", where)
     if extra := " and ".join(sorted(set(given) - needed - optional - {kind})):
         raise InputError(f"{extra} cannot go with `{kind}`", "start a new item with `- `", where)
-    for key, value in given.items():
-        if key in ("file", "series"):
-            given[key] = str(values.path(value, folder))
-        elif key in ("commit", "head", "base"):
-            given[key] = values.commit(value, where)
-        elif key == "sha256":
-            given[key] = values.sha256(value, where)
-        elif key == "url":
-            values.url(value, where)
-        elif key == "repo":
-            given[key] = values.location(value, folder, where)
-        elif key == "paths" and isinstance(value, dict):
-            given[key] = {path: values.sha256(pin, where) for path, pin in value.items()}
-        elif key == "range":
-            base, dots, tip = value.partition("..")
-            if not dots:
-                raise InputError(f"{value!r} is not a range", "write BASE..TIP", where)
-            given[key] = f"{values.commit(base, where)}..{values.commit(tip, where)}"
-    return PatchKeys(**given)
+    readers: dict[str, Callable[[Any, str], object]] = {
+        **dict.fromkeys(("file", "series"), lambda value, _: str(values.path(value, folder))),
+        **dict.fromkeys(("commit", "head", "base"), values.commit),
+        "sha256": values.sha256,
+        "url": values.url,
+        "repo": lambda value, where: values.location(value, folder, where),
+        "paths": _paths,
+        "range": _range,
+    }
+    return msgspec.structs.replace(keys, **{key: readers[key](given[key], where) for key in given if key in readers})
 
 
 def add_stack(

@@ -49,33 +49,33 @@ def choice(value: str, choices: Collection[str], what: str, where: str) -> str:
     return value.lower()
 
 
+def _shaped(value: str, pattern: str, what: str, fix: str, where: str | None) -> str:
+    if not re.fullmatch(pattern, value):
+        raise InputError(f"{value!r} is not {what}", fix, where)
+    return value
+
+
 def name(value: str, what: str, where: str | None) -> str:
     """A name that is safe as a file name."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]*", value):
-        raise InputError(f"{value!r} is not a valid {what}", "use letters, digits, '.', '_' and '-'", where)
-    return value
+    return _shaped(
+        value, r"[A-Za-z0-9][A-Za-z0-9_.+-]*", f"a valid {what}", "use letters, digits, '.', '_' and '-'", where
+    )
 
 
 def commit(value: str, where: str) -> str:
     """A git hash, whole or abbreviated."""
-    if not re.fullmatch(r"[0-9a-fA-F]{7,40}", value):
-        fix = "a recipe pins hashes: `git ls-remote REPO NAME` gives one, and `build --at NAME` tries one out"
-        raise InputError(f"{value!r} is not a git hash of 7 to 40 digits", fix, where)
-    return value.lower()
+    fix = "a recipe pins hashes: `git ls-remote REPO NAME` gives one, and `build --at NAME` tries one out"
+    return _shaped(value, r"[0-9a-fA-F]{7,40}", "a git hash of 7 to 40 digits", fix, where).lower()
 
 
 def sha256(value: str, where: str) -> str:
     """A whole sha256."""
-    if not re.fullmatch(r"[0-9a-fA-F]{64}", value):
-        raise InputError(f"{value!r} is not a sha256 of 64 digits", "`sha256sum FILE` gives it", where)
-    return value.lower()
+    return _shaped(value, r"[0-9a-fA-F]{64}", "a sha256 of 64 digits", "`sha256sum FILE` gives it", where).lower()
 
 
 def url(value: str, where: str) -> str:
     """An http, https or file URL."""
-    if not re.match(r"(https?|file)://", value):
-        raise InputError(f"{value!r} is not a URL", "start it with https://", where)
-    return value
+    return _shaped(value, r"(?s)(https?|file)://.*", "a URL", "start it with https://", where)
 
 
 def path(value: str, folder: Path) -> Path:

@@ -4,29 +4,18 @@ import re
 import shlex
 from pathlib import Path
 
-import msgspec
-
 from rocmforge.toolchain.sandbox import Sandbox
 
 FIX = "build with --set sysroot=off. The binaries then need this distribution, or a newer one"
 
 
-class _Unit(msgspec.Struct):
-    command: str
-    output: str = ""
-
-
 def advice(box: Sandbox, log: Path) -> str | None:
     """The cause and the fix, if the first file that failed in a build's log compiles without the sysroot."""
-    commands = box.work / "compile_commands.json"
-    if not (box.toolchain.sysroot and commands.exists()):
-        return None
     with log.open(errors="replace") as lines:
         failed = (re.match(r"FAILED: (?:\[code=\d+\] )?(.*\.o) *$", line) for line in lines)
-        output = next((found[1] for found in failed if found), None)
-    for unit in msgspec.json.decode(commands.read_bytes(), type=list[_Unit]) if output else ():
-        if unit.output.removeprefix(f"{box.folder}/") == output:
-            argv = [word for word in shlex.split(unit.command) if not word.startswith(("--sysroot=", "--gcc-install-"))]
-            if not box.run([*argv, "-fsyntax-only", "-Qunused-arguments"]).returncode:
-                return f"this source needs a newer C or C++ library than the sysroot's, and this machine has one: {FIX}"
+        output = next((found[1] for found in failed if found), "")
+    if box.toolchain.sysroot and (entry := box.compile_commands().get(output)):
+        argv = [word for word in shlex.split(entry.command) if not word.startswith(("--sysroot=", "--gcc-install-"))]
+        if not box.run([*argv, "-fsyntax-only", "-Qunused-arguments"]).returncode:
+            return f"this source needs a newer C or C++ library than the sysroot's, and this machine has one: {FIX}"
     return None

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+import msgspec
+
 from rocmforge import files, process
 from rocmforge.toolchain.base import Toolchain
 from rocmforge.toolchain.bubblewrap import Mount
@@ -16,6 +18,16 @@ def bubblewrap_works() -> bool:
     """Whether this user may start programs under bubblewrap."""
     trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
     return bool(shutil.which("bwrap")) and not process.run(trial, check=False).returncode
+
+
+@dataclass(frozen=True)
+class CompileCommand:
+    """An entry of CMake's compile_commands.json. Its paths are as the compiler sees them."""
+
+    directory: str
+    file: str
+    command: str
+    output: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,12 @@ class Sandbox:
     ) -> tuple[process.Argv, process.Env]:
         """What to start, and in which environment, so that `argv` runs inside with exactly `env`."""
         return self.toolchain.command(self.prefix(network=network), argv, env)
+
+    def compile_commands(self) -> dict[str, CompileCommand]:
+        """The compiler calls of the build in `work`, by their output's path in it."""
+        path = self.work / "compile_commands.json"
+        entries = msgspec.json.decode(path.read_bytes(), type=list[CompileCommand]) if path.exists() else []
+        return {entry.output.removeprefix(f"{entry.directory}/"): entry for entry in entries}
 
     def run(self, argv: process.Argv, *, input: bytes = b"") -> process.Result:
         """Run a command inside to its end, and capture the output."""
