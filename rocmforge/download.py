@@ -81,10 +81,11 @@ def fetched(
     limit: int = MAX_DOWNLOAD,
     step: Step | None = None,
     resume: bool = False,
+    fix: str = "the file was replaced or damaged; use another mirror, or pin the new hash if you trust it",
 ) -> Iterator[tuple[Path, str]]:
     """The file at a URL and its hash. The file is deleted when the block succeeds.
 
-    Without a hash, `resume` is only safe for a URL whose content never changes.
+    Without a hash, `resume` is only safe for a URL whose content never changes. `fix` is for a wrong hash.
     """
     name = sha256 or files.digest(url)
     part = home.downloads / name
@@ -108,9 +109,6 @@ def fetched(
                 part.write_bytes(b"")
         if sha256 and actual != sha256:
             part.unlink()
-            raise WorkError(
-                f"{public_url(url)} has sha256 {actual}, not {sha256}",
-                "the file was replaced or damaged; use another mirror, or pin the new hash if you trust it",
-            )
+            raise WorkError(f"{public_url(url)} has sha256 {actual}, not {sha256}", fix)
         yield part, actual
         part.unlink()

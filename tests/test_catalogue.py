@@ -34,6 +34,28 @@ def test_nothing_is_pinned_or_built_unasked(cli, mini, project):
     assert "to be pinned by the first build" in cli("show", "fork").stdout
 
 
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("track: 'v*'", []),
+        ("track: master, min_age: 3d", []),
+        ("track: gone", ["--at", "v1.0"]),
+        ("track: gone", ["--set", "source.track=v*"]),
+    ],
+)
+def test_the_first_pin_is_the_commit_that_is_built(cli, home, mini, project, monkeypatch, source, words):
+    with monkeypatch.context() as earlier:
+        earlier.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
+        old = mini.commit({"notes.txt": "old\n"})
+    mini.git("tag", "v1.0")
+    mini.commit({"notes.txt": "new\n"})
+    write(
+        project / "recipes/fork.yaml", f"source: {{repo: {mini.path}, {source}}}\nbackend: cpu\nbinaries: llama-cli\n"
+    )
+    assert old in cli("build", "fork", "--yes", *words).stderr
+    assert load.load(home, "fork").commit == cli.json("show", "fork")["plan"]["source"]["commit"] == old
+
+
 def test_the_recipes_for_my_gpu_come_first_and_doctor_names_them(cli, gpus):
     gpus(90006)
     first, second, *_, last = cli.json("recipes")

@@ -61,6 +61,12 @@ def with_apt(monkeypatch):
         ("AMD Radeon Graphics (RADV GFX1201)", "gfx1201"),
         ("AMD RYZEN AI MAX+ 395 w/ Radeon 8060S", "gfx1151"),
         ("AMD Instinct MI50/MI60", "gfx906"),
+        ("ROCm0: AMD Radeon RX 9070 XT (16304 MiB, 16000 MiB free)", "gfx1201"),
+        ("  Device 0: AMD Radeon RX 9999, gfx1100 (0x1100), VMM: no, Wave Size: 32", "gfx1100"),
+        ("Device 1: AMD Radeon Graphics, gfx90c:xnack+ (0x90c), VMM: no", "gfx90c"),
+        ("ggml_vulkan: 0 = AMD Radeon Graphics (RADV PHOENIX) (radv) | uma: 1 | fp16: 1", "gfx1103"),
+        ("AMD Custom GPU 0405 (RADV VANGOGH)", "gfx1033"),
+        ("AMD Ryzen AI 9 HX 370 w/ Radeon 890M", "gfx1150"),
         ("Radeon™ RX 9060 XT 16GB", "gfx1200"),
     ],
 )
@@ -81,6 +87,16 @@ def test_any_text_gives_targets_or_a_clear_error():
 def test_a_name_that_fits_many_gpus_is_refused():
     with pytest.raises(InputError, match="names no GPU"):
         gfx.parse("AMD Radeon Graphics")
+
+
+def test_another_card_is_never_suggested():
+    assert gfx.closest("RX 7750 GRE", load_table("gpus")).startswith("give its gfx target")
+    assert gfx.closest("RX 7900 XXT", load_table("gpus")).startswith("did you mean RX 7900 XT")
+
+
+def test_the_shells_override_decides_the_target(cli, gpus):
+    gpus(100301)
+    assert cli.json("build", "upstream", "--dry-run", env={"HSA_OVERRIDE_GFX_VERSION": "10.3.0"})["gfx"] == ["gfx1030"]
 
 
 def test_a_generic_target_runs_only_on_its_own_gpus():
@@ -149,6 +165,29 @@ def test_an_install_that_is_too_old_or_for_other_gpus_is_passed_over(picked, tmp
     name, said = picked()
     assert name == "rocm-10.2.0-gfx120X-all"
     assert "(rocm-5.7.1): upstream needs ROCm >=6.3" in said and "no rocBLAS kernels for gfx1201" in said
+
+
+def test_rocm_path_is_not_passed_over_in_silence(picked, tmp_path):
+    mocks.sdk(tmp_path / "opt/rocm-7.2.0", "7.2.0")
+    old = mocks.sdk(tmp_path / "old", "6.2.4")
+    assert "passed over ROCm 6.2.4" in picked(env={"ROCM_PATH": old})[1]
+    assert "passed over $ROCM_PATH" in picked(env={"ROCM_PATH": tmp_path})[1]
+
+
+def test_an_install_that_does_not_start_is_passed_over(cli, mini, recipe, amd_mirror, no_apt, tmp_path):
+    mocks.sdk(tmp_path / "opt/rocm-7.14.0")
+    recipe(mini, "gfx: gfx1201\nsysroot: off\n")
+    said = cli.error("build", "mine", status=1)
+    assert re.search("passed over ROCm 7.14.0 .* does not start", said) and "check or unset the setting" in said
+
+
+def test_a_changed_archive_is_taken_only_on_request(cli, amd_mirror, tmp_path):
+    install, root = ("toolchain", "install", "10.1", "--gfx", "R9700"), mocks.sdk(tmp_path / "rocm", "10.1.0")
+    amd_mirror.files[ARCHIVE.format("10.1.0")] = archive_of(root)
+    cli("toolchain", "remove", cli.json(*install)["name"])
+    amd_mirror.files[ARCHIVE.format("10.1.0")] = archive_of(write(root / "more", "").parent)
+    cli(*cli.error(*install, status=1).partition("trust it: rocmforge ")[2].split())
+    assert "10.1.0" in cli("toolchain", "list").stdout
 
 
 def test_an_installed_nightly_is_known_by_its_own_version(picked, tmp_path):

@@ -1,5 +1,6 @@
 """Trees that do not follow today's llama.cpp: the miniature project, changed as real ones differ."""
 
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -55,11 +56,29 @@ def test_the_usual_programs_are_those_that_the_tree_has(cli, mini, recipe):
     recipe(mini, CPU)
     usual = ["llama-cli", "llama-quantize", "llama-server"]
     assert programs(cli.json("build", "mine")) == usual
-    advice = cli.error("run", "mine", "--", "llama-tts").splitlines()[-1].partition("rocmforge ")[2]
-    assert programs(cli.json(*advice.split())) == [*usual, "llama-tts"]
+    cli("build", "mine", "--as", "other")
+    for count, name in enumerate(more := ["llama-tts", "test-backend-ops"], 1):
+        advice = cli.error("run", "other", "--", name).splitlines()[-1].partition("rocmforge ")[2]
+        built = cli.json(*shlex.split(advice))
+        assert (built["name"], programs(built)) == ("other", [*usual, *more[:count]])
+    assert "to build it" not in cli.error("run", "other", "--", "llama-sever")
     assert programs(cli.json("build", "mine", "--set=binaries=all")) == [*usual, "llama-tts", "test-backend-ops"]
     said = cli.error("build", "mine", "--set=binaries=ggml")
     assert "choose from llama-cli, llama-quantize, llama-server, llama-tts, test-backend-ops" in said
+
+
+def test_a_fork_with_ways_of_its_own(cli, mini, recipe):
+    """A usual program behind an option, libraries in lib/, its own version stamp, and another option for the page."""
+    lists = LISTS.replace(
+        "LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin", "LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib"
+    )
+    lists = lists.replace("set(LLAMA_BUILD_COMMIT", "set(FORK_COMMIT") + 'option(LLAMA_BUILD_WEBUI "" ON)\n'
+    lists += "if (LLAMA_BUILD_WEBUI)\nadd_executable(llama-mtmd-cli missing.c)\nendif()\n"
+    mini.commit({"CMakeLists.txt": lists, "common/info.cpp.in": ("LLAMA_BUILD_COMMIT", "FORK_COMMIT")})
+    recipe(mini, f"{CPU}ui: none\n")
+    assert "cannot be told its commit" in cli("build", "mine").stderr
+    assert cli.json("build", "mine")["reused"] and cli("run", "mine", "--", "llama-cli").stdout == "hello 42\n"
+    assert "no program llama-mtmd-cli" in cli.error("build", "mine", "--set=binaries=+llama-mtmd-cli")
 
 
 def test_another_project_has_its_own_usual_programs(cli, mini, recipe):

@@ -32,7 +32,7 @@ find_package(rccl PATHS ${CMAKE_BINARY_DIR}/other NO_DEFAULT_PATH)
 """
 STRAY_LIBRARY = """file(WRITE ${CMAKE_BINARY_DIR}/stray.c "int stray;")
 add_library(stray SHARED ${CMAKE_BINARY_DIR}/stray.c)
-set_target_properties(stray PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/elsewhere)
+set_target_properties(stray PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/elsewhere)
 link_libraries(-Wl,--no-as-needed stray)
 """
 

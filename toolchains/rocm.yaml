@@ -18,7 +18,8 @@ archives:
   nightly: https://nightly.repo.amd.com/rocm/core/tarball
   # Known releases. Others, from the oldest on, are tried as X.Y.0. The nightly serves what no stable release does.
   releases:
-    - {version: 7.10.0}
+    - version: 7.10.0
+      lacks: [gfx101X-dgpu]
     - {version: 7.14.0}
     - {version: 7.14.1}
     - {version: 10.0.0}

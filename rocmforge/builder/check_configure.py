@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rocmforge.builder import unread_options
-from rocmforge.builder.resolve import Resolved
+from rocmforge.builder.resolve import Resolved, leave_out
 from rocmforge.errors import NotInTreeError, TreeError, UnusedOptionError, WorkError, suggest
-from rocmforge.home import load_table
+from rocmforge.home import Home, load_table
 from rocmforge.progress import Reporter
 from rocmforge.project import conventions
 from rocmforge.recipe import values
@@ -67,16 +67,16 @@ def _check_options(
 
 
 def check(
+    home: Home,
     resolved: Resolved,
     work: Path,
     output: str,
     targets: NinjaTargets,
     again: Callable[[list[str]], object],
-    report: Reporter,
 ) -> None:
     """Fail if CMake's run shows that the build would not be what was asked for. `again` runs it with more arguments."""
     if not resolved.recorded:
-        _check_options(resolved, work, output, again, report)
+        _check_options(resolved, work, output, again, home.report)
     for library, known in conventions.table()["libraries"].items():
         if resolved.plan.libraries.get(library) and "dropped" in known and known["dropped"] in output:
             raise WorkError(
@@ -90,12 +90,11 @@ def check(
             raise WorkError(
                 f"CMake took {package} from {folder}, which is another ROCm", f"install {package} in {rocm}"
             )
-    for binary in resolved.plan.binaries:
-        is_program = binary.removesuffix("-app") in targets.programs
-        if binary != conventions.ALL and not (binary in targets.names and is_program):
-            fix = suggest(binary, targets.programs)
-            raise NotInTreeError(
-                f"this tree has no program {binary}, with these options",
-                f"set `binaries:`; {fix}",
-                resolved.recipe.locations.get("binaries"),
-            )
+    present = {conventions.ALL, *(name for name in targets.names if name.removesuffix("-app") in targets.programs)}
+    if absent := [binary for binary in resolved.plan.binaries if binary not in present]:
+        leave_out(home, resolved, absent)
+        raise NotInTreeError(
+            f"this tree has no program {', '.join(absent)}, with these options",
+            f"set `binaries:`; {suggest(absent[0], targets.programs)}",
+            resolved.recipe.locations.get("binaries"),
+        )

@@ -17,12 +17,25 @@ from rocmforge.home import Home
 from rocmforge.manifest import CodeObject, Output
 from rocmforge.plan import Plan
 from rocmforge.project import conventions, webui
+from rocmforge.project.layout import Layout
 from rocmforge.toolchain import failures
 from rocmforge.toolchain.sandbox import Sandbox
 
 STAGE = ".stage"
 _LICENCE = re.compile(r"(?i)(licen[cs]e|notice|copying)[^/]*$")
 _SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
+
+
+def _take_own_libraries(work: Path) -> None:
+    """Copy to bin/ the libraries that its files name, and that the tree has put in another folder."""
+    folders = (path for path in work.glob("[!.]*") if path.is_dir() and path.name not in ("bin", cmake.SOURCE))
+    made = (path for folder in sorted(folders) for path in sorted(folder.rglob("lib*.so*")))
+    others = {path.name: path for path in made if path.is_file() and path.resolve().is_relative_to(work.resolve())}
+    waiting = files.walk(work / "bin") if others else []
+    while waiting:
+        for name in elf.needed(path) if elf.is_elf(path := waiting.pop()) else ():
+            if name in others and not os.path.lexists(work / "bin" / name):
+                waiting.append(Path(shutil.copy(others[name], work / "bin" / name)))
 
 
 def gather(work: Path, plan: Plan, source_files: list[str]) -> Path:
@@ -33,6 +46,7 @@ def gather(work: Path, plan: Plan, source_files: list[str]) -> Path:
     if not (work / "bin").is_dir():
         raise TreeError("the build put nothing in bin/", "is this a llama.cpp tree?")
     files.contained(work / "bin", work)
+    _take_own_libraries(work)
     files.remove_tree(work / manifest.LOCATION)
     (work / "bin").rename(stage / "bin")
     runpath = Template(plan.cmake.get("CMAKE_INSTALL_RPATH", "")).safe_substitute().replace(";", ":")
@@ -121,7 +135,8 @@ def _holds(stage: Path, sign: bytes) -> bool:
     return False
 
 
-def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
+def check_version(home: Home, box: Sandbox, plan: Plan, stage: Path, layout: Layout) -> None:
+    """Fail unless a program starts, and names the commit if its tree can be told that."""
     commit = plan.source.commit[:9]
     telling = (name for project in conventions.table()["projects"].values() for name in project["version"])
     binary = next((name for name in telling if name in plan.binaries), None)
@@ -135,7 +150,9 @@ def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
         said = process.text(result.stdout + result.stderr)
         if result.returncode:
             raise TreeError(f"{binary} does not start: {process.complaint(result)}", failures.advice(result.stderr))
-    if commit[:7] not in said:
+    if commit[:7] not in said and not layout.takes_version:
+        home.report.warn(f"this tree cannot be told its commit, so {binary} --version does not name it")
+    elif commit[:7] not in said:
         raise TreeError(
             f"{binary} --version does not name commit {commit}: {said.strip()}",
             "the tree must honour LLAMA_BUILD_COMMIT",
@@ -143,7 +160,7 @@ def _check_version(box: Sandbox, plan: Plan, stage: Path, home: Home) -> None:
 
 
 def check(home: Home, box: Sandbox, plan: Plan, stage: Path, outputs: tuple[Output, ...]) -> None:
-    """Fail unless the binaries hold all that the Plan asks for, and start."""
+    """Fail unless the binaries hold all that the Plan asks for."""
     for binary in plan.binaries:
         if binary != conventions.ALL and not (stage / "bin" / binary.removesuffix("-app")).is_file():
             raise TreeError(f"the target {binary} made no program of that name", "list programs in `binaries:`")
@@ -159,4 +176,3 @@ def check(home: Home, box: Sandbox, plan: Plan, stage: Path, outputs: tuple[Outp
         longest = max((str(path.relative_to(assets)) for path in files.walk(assets)), key=len)
         if not _holds(stage, longest.encode()):
             raise TreeError("the server did not take the web page", "build without it: --set ui=none")
-    _check_version(box, plan, stage, home)

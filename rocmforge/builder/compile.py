@@ -112,7 +112,7 @@ def run(home: Home, resolved: Resolved, work: Path, options: BuildOptions) -> Pa
             output = configure(hooks)
             listing = process.text(box.run([*call.ninja, "-t", "targets", "all"]).stdout)
             targets = check_configure.NinjaTargets(listing)
-            check_configure.check(resolved, work, output, targets, configure, report)
+            check_configure.check(home, resolved, work, output, targets, configure)
         plugins = targets.plugins if plan.libraries.get(conventions.PLUGINS) else []
         with report.step(f"compile with {count} jobs") as step:
             launcher.enabled = cache
@@ -128,6 +128,7 @@ def run(home: Home, resolved: Resolved, work: Path, options: BuildOptions) -> Pa
         check_outputs.link_runtime(box, stage)
         outputs = check_outputs.describe(box, stage)
         check_outputs.check(home, box, plan, stage, outputs)
+        check_outputs.check_version(home, box, plan, stage, layout.of_patched(GitStore(home), resolved.patched))
     observed = {
         "rocmforge": metadata.version("rocmforge"),
         "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),

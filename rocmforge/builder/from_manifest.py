@@ -103,7 +103,9 @@ def usual_options(home: Home, plan: Plan) -> dict[str, str]:
     """The options that this rocmforge sets by itself for a Plan's hardware and toolchain. Nothing is fetched."""
     bare = Recipe("", Path(WHERE), backends=plan.backends, libraries=_libraries(plan))
     options = cmake.options(bare, _likeness(home, plan), plan.gfx, plan.cpu, plan.libraries.get("rccl", False))
-    return conventions.fitted(options | conventions.stamp(plan.source.commit, plan.source.number), None)
+    return conventions.fitted(
+        options | conventions.stamp(plan.source.commit, plan.source.number), None, plan.ui.kind != "none"
+    )
 
 
 def _likeness(home: Home, plan: Plan) -> Toolchain:
@@ -151,6 +153,7 @@ def resolve(home: Home, plan: Plan, name: str, machine: Request, *, isolated: bo
         load.check_owned(recipe)
         options = cmake.options(recipe, toolchain, plan.gfx, plan.cpu, recipe.rccl == "on")
         options |= conventions.stamp(plan.source.commit, plan.source.number)
-        plan = msgspec.structs.replace(plan, cmake=conventions.fitted(options, layout.of_patched(store, patched)))
+        options = conventions.fitted(options, layout.of_patched(store, patched), recipe.ui != "none")
+        plan = msgspec.structs.replace(plan, cmake=options)
     plan = msgspec.structs.replace(plan, toolchain=found, ui=_page(store, plan, recipe, patched, toolchain, isolated))
     return Resolved(plan, recipe, toolchain, patched, isolated, recorded=True)

@@ -211,7 +211,7 @@ def update(name: str, pulls: bool, dry_run: bool, as_json: bool) -> None:
     if updated.release:
         home.report.note(f"release {updated.release}: {'new' if updated.is_new else 'nothing new'}")
     elif not updated.notices:
-        home.report.note("nothing that this recipe follows has moved")
+        home.report.note(f"none of its patches has moved; for new commits of its source: rocmforge rebase {name}")
     saved = bool(updated.rebase.revision and not dry_run)
     _show(name, updated.rebase, as_json, release=updated.release, updated=saved, notices=updated.notices)
 

@@ -32,7 +32,7 @@ def recipes(as_json: bool) -> None:
 def check(names: tuple[str, ...], fetch: bool, as_json: bool) -> None:
     """Check recipes and their local patches, without the network. Default: all."""
     from rocmforge.recipe import load, lookup
-    from rocmforge.source import patchstore, tree
+    from rocmforge.source import patchstore, pin, tree
     from rocmforge.source.gitstore import GitStore
 
     home = output.home()
@@ -41,7 +41,9 @@ def check(names: tuple[str, ...], fetch: bool, as_json: bool) -> None:
         recipe = load.load(home, name)
         patchstore.check_local(GitStore(home), recipe)
         load.check_owned(recipe)
-        patched = tree.prepare(GitStore(home), recipe) if fetch and recipe.commit else None
+        if fetch and not recipe.commit:
+            recipe = pin.with_commit(recipe, pin.newest(GitStore(home), recipe)[1])
+        patched = tree.prepare(GitStore(home), recipe) if fetch else None
         items.append({"name": recipe.name, "path": recipe.path, "tree": patched and patched.tree})
     output.result(as_json, items, "\n".join(f"ok {item['path']}" for item in items))
 

@@ -35,6 +35,8 @@ def _recipe_fields(recipe: "Recipe") -> dict[str, str]:
         "patches": "\n".join(dict.fromkeys(patches)),
         "for": " ".join((*recipe.backends, *recipe.cards)),
         "rocm": recipe.rocm or "any",
+        "libraries": " ".join(recipe.libraries),
+        "binaries": " ".join(recipe.binaries) or "the usual ones",
         "built": f"with ROCm {', '.join(recipe.built_with)}" if recipe.built_with else "never, as far as it says",
         "options": " ".join([*(f"{name}={value}" for name, value in recipe.cmake.items()), *recipe.hip_flags]),
         "env": " ".join(f"{name}={value}" for name, value in recipe.env.items()),

@@ -67,7 +67,7 @@ def add(what: str, name: str | None, as_json: bool) -> None:
 @toolchain.command()
 @click.argument("what", metavar="NAME_OR_VERSION")
 @click.option("--gfx", metavar="LIST", help="The targets that AMD's archive must serve. Default: the GPUs found.")
-@click.option("--refresh", is_flag=True, help="Make a new Debian root if its packages have moved on.")
+@click.option("--refresh", is_flag=True, help="Take Debian's newest packages, or an archive that has changed.")
 @output.json_option
 def install(what: str, gfx: str | None, refresh: bool, as_json: bool) -> None:
     """Install `debian`, `portable`, or AMD's archive of a ROCm version or of the `nightly`."""

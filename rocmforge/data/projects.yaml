@@ -42,6 +42,8 @@ synonyms:
 
 # Turned off where a tree declares them, unless the recipe sets them: each takes something that no Plan would record.
 turned_off: [LLAMA_CURL, SD_SERVER_BUILD_FRONTEND]
+# Also turned off, in a build that has no web page. In other builds the tree decides.
+page_options: [LLAMA_BUILD_WEBUI]
 
 # How a tree learns its version. Variables that it mentions are set like the first of their row.
 stamp:

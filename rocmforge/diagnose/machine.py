@@ -53,7 +53,7 @@ class Machine:
 
     @property
     def is_wsl(self) -> bool:
-        return "microsoft" in self.linux.lower()
+        return gpus.is_wsl() or "microsoft" in self.linux.lower()
 
     @property
     def free_disk(self) -> int:

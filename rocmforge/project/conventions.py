@@ -1,6 +1,6 @@
 """Fits rocmforge's options and binaries to a source tree, by data/projects.yaml."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ def stamp(commit: str, number: int) -> dict[str, str]:
     return {"LLAMA_BUILD_NUMBER": str(number), "LLAMA_BUILD_COMMIT": commit[:9]}
 
 
-def fitted(options: dict[str, str], layout: Layout | None) -> dict[str, str]:
+def fitted(options: dict[str, str], layout: Layout | None, page: bool) -> dict[str, str]:
     """Options for today's llama.cpp, with those that this tree needs besides. Without a tree, all that any may need."""
     known = table()
 
@@ -35,7 +35,8 @@ def fitted(options: dict[str, str], layout: Layout | None) -> dict[str, str]:
 
     more = same_as(known["synonyms"], layout.options if layout else None)
     more |= same_as(known["stamp"]["variables"], layout.words if layout else None)
-    more |= {name: "OFF" for name in known["turned_off"] if not layout or name in layout.options}
+    off = [*known["turned_off"], *([] if page else known["page_options"])]
+    more |= {name: "OFF" for name in off if not layout or name in layout.options}
     more |= {name: "${build}/bin" for name in _OUTPUT_FOLDERS if not layout or name not in layout.words}
     more |= {STAMP_OPTION: "ON"} if not layout or layout.asks_git else {}
     return options | {name: value for name, value in more.items() if name not in options}
@@ -57,13 +58,15 @@ def libraries(options: Mapping[str, str], layout: Layout) -> dict[str, bool]:
     return found | ({PLUGINS: True} if layout.has_plugins else {})
 
 
-def binaries(asked: Sequence[str], layout: Layout | None, *, rpc: bool = False) -> tuple[str, ...]:
+def binaries(
+    asked: Sequence[str], layout: Layout | None, absent: Collection[str], *, rpc: bool = False
+) -> tuple[str, ...]:
     """The targets for a recipe's `binaries`. With no plain name among them, the tree's usual ones are the start."""
     projects = table()["projects"]
     usual = projects.get(layout and layout.project, next(iter(projects.values())))["binaries"]
     if layout:
         servers = [name for name in table()["rpc_servers"] if rpc and name in layout.words]
-        usual = [*(name for name in usual if name in layout.words), *servers[:1]]
+        usual = [name for name in (*usual, *servers[:1]) if name in layout.words and name not in absent]
     plain = [name for name in asked if not name.startswith("+") and name != ALL]
     if not (chosen := [*(plain or usual), *(name.removeprefix("+") for name in asked)]):
         raise NotInTreeError("this tree has none of the programs that rocmforge knows", "list its own in `binaries:`")

@@ -26,6 +26,11 @@ class Layout(msgspec.Struct, frozen=True):
     page_scope: str | None = None  # all that the project reads
     page_tree: str | None = None  # git's hash of that folder
 
+    @property
+    def takes_version(self) -> bool:
+        """Whether its programs can be made to name their commit."""
+        return self.asks_git or "LLAMA_BUILD_COMMIT" in self.words
+
 
 def _cmake_text(git: Git, tree: str, *paths: str) -> str:
     """The lines of these files, less those that are comments."""
@@ -56,6 +61,7 @@ def read(store: GitStore, tree: str) -> Layout:
     wanted = {
         *(binary for project in known["projects"].values() for binary in project["binaries"]),
         *(variable for variables in known["stamp"]["variables"].values() for variable in variables),
+        *known["stamp"]["variables"],
         *known["rpc_servers"],
     }
     return Layout(

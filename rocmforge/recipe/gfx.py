@@ -13,6 +13,13 @@ TARGET = re.compile(r"gfx[0-9]{1,2}[0-9][0-9a-f]|gfx[0-9]+(-[0-9])?-generic")
 _FAMILY = re.compile(r"(gfx\d{2,3})([0-9a-fx])(?:-(all|dgpu|igpu|dcgpu))?")
 # What drivers print around a card's name, and the features after a target.
 _NOISE = re.compile(r"\([^()]*\)|:(xnack|sramecc)[+-]|\b(graphics|gpu|series|dual slot|\d+ ?gb)\b|[®™]", re.IGNORECASE)
+# In a line of llama.cpp's or rocminfo's: the label before a device, the facts after it, and the CPU that holds a GPU.
+_FRAME = re.compile(
+    r"^\s*((device|rocm|vulkan) ?\d+:|ggml_vulkan: \d+ =|(marketing )?name:)"
+    r"|(, VMM:| \| ).*|\b(amd )?ryzen[^,;\n]{0,40} w/",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PRINTED = re.compile(r"(?i)\bAMD [^,;\n]{0,80}(?:\(radv (\w+)\)|, (gfx\w+)(?::\w+[+-])* \(0x\w+\))")
 
 
 def _fold(name: str) -> str:
@@ -47,7 +54,7 @@ def _family(word: str) -> list[str]:
 
 def _names() -> dict[str, list[str]]:
     gpus = load_table("gpus")
-    names = {card: [target] for target, gpu in gpus.items() for card in gpu.get("cards", ())}
+    names = {name: [target] for target, gpu in gpus.items() for name in (*gpu.get("cards", ()), *gpu.get("chips", ()))}
     for family in {gpu["family"] for gpu in gpus.values()}:
         members = [target for target, gpu in gpus.items() if gpu["family"] == family]
         names[family] = _cards_first(members)
@@ -67,7 +74,11 @@ def closest(name: str, targets: Iterable[str]) -> str:
     if swapped:
         nearest = max(swapped, key=lambda target: (sum(map(str.__eq__, target, name.lower())), target))
         return f"did you mean {label(nearest)}?"
-    return re.sub(r"gfx\w+(?=\?)", lambda found: label(found[0]), suggest(name, [*targets, *_names()]))
+    # A card with another number is another card, however alike the names look.
+    alike = [known for known in (*targets, *_names()) if re.findall(r"\d+", known) == re.findall(r"\d+", name)]
+    if (fix := suggest(name, alike)).endswith("?"):
+        return re.sub(r"gfx\w+(?=\?)", lambda found: label(found[0]), fix)
+    return "give its gfx target, which llama.cpp and `rocminfo` print."
 
 
 def ordered(targets: Iterable[str]) -> tuple[str, ...]:
@@ -81,9 +92,14 @@ def parse(given: str | Iterable[str], where: str | None = None) -> tuple[str, ..
     A well-formed target that the table lacks is let through: the compiler knows newer ones.
     """
     joined = given if isinstance(given, str) else ",".join(given)
-    # Mesa names the target of a GPU that has no name of its own: AMD Radeon Graphics (RADV GFX1201).
-    joined = re.sub(r"(?i)\(radv (gfx\w+)\)", r",\1", joined)
     names = {_fold(name): targets for name, targets in _names().items()}
+
+    def exact(found: re.Match[str]) -> str:
+        """A target or a chip that is printed after a GPU's name stands for that name, which may not be known."""
+        name = found[1] or found[2]
+        return name if TARGET.fullmatch(name.lower()) or _fold(name) in names else found[0]
+
+    joined = _PRINTED.sub(exact, _FRAME.sub("", joined))
     found: list[str] = []
     for item in map(str.strip, re.split(r"[,;\n]|(?:\bw)?/", _NOISE.sub(" ", joined))):
         for word in [item] if _fold(item) in names else item.split() if _fold(item) else []:

@@ -87,7 +87,7 @@ _REPLACED: dict[str, Callable[[Any, str], object]] = {
     "toolchain": lambda value, where: values.name(value, "toolchain name", where),
     "rocm": values.version_range,
     "gfx": gfx.parse,
-    "cards": gfx.parse,
+    "cards": lambda value, where: () if values.words(value) in ((), ("any",)) else gfx.parse(value, where),
     "cpu": _cpu,
     "rccl": _rccl,
     "libraries": _libraries,

@@ -1,5 +1,6 @@
 """The one way to start a built binary."""
 
+import difflib
 import os
 import re
 import shlex
@@ -9,7 +10,9 @@ from pathlib import Path
 from rocmforge import process
 from rocmforge.errors import InputError, WorkError, suggest
 from rocmforge.home import Home
+from rocmforge.recipe import values
 from rocmforge.store.builds import Build
+from rocmforge.store.names import Request
 from rocmforge.toolchain import bubblewrap, gpus, kinds
 from rocmforge.toolchain.base import Toolchain
 
@@ -51,14 +54,24 @@ def programs(build: Build) -> list[str]:
     return sorted(path.name for path in paths if os.access(path, os.X_OK) and not re.search(r"\.so\b", path.name))
 
 
+def _how_to_add(build: Build, program: str) -> str:
+    """The command that builds the same again, with one more program."""
+    if "all" in build.manifest.plan.binaries:
+        return ""
+    request = build.reference.request if build.reference else Request()
+    listed = ",".join([*values.words(request.settings.get("binaries", "")), f"+{program}"])
+    request = request.overridden(Request(settings={"binaries": listed}))
+    recipe = request.recipe or build.manifest.recipe
+    words = [recipe, *request.overrides, *(["--as", build.name] if build.name else [])]
+    return f"to build it too: rocmforge build {shlex.join(words)}"
+
+
 def program(build: Build, name: str) -> str:
     """The path of one of a build's binaries, or an error that says how to build it."""
     if name not in programs(build):
-        again = shlex.join(build.reference.request.overrides) if build.reference else ""
-        add = " ".join(
-            filter(None, ("rocmforge build", build.manifest.recipe, again, shlex.quote(f"--set=binaries=+{name}")))
-        )
-        raise InputError(f"this build has no {name}", f"{suggest(name, programs(build))}\nto build it too: {add}")
+        fix = suggest(name, programs(build))
+        is_typo = fix.endswith("?") and bool(difflib.get_close_matches(name, programs(build), cutoff=0.9))
+        raise InputError(f"this build has no {name}", fix if is_typo else f"{fix}\n{_how_to_add(build, name)}".strip())
     return str(build.path / "bin" / name)
 
 

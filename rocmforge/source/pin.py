@@ -9,7 +9,7 @@ from rocmforge.errors import InputError
 from rocmforge.home import Home
 from rocmforge.locations import public_url
 from rocmforge.recipe.model import Recipe
-from rocmforge.source.gitstore import GitStore
+from rocmforge.source.gitstore import FIRST_DEPTH, GitStore
 
 
 def tag_number(ref: str) -> int | None:
@@ -39,6 +39,11 @@ def _tags(store: GitStore, recipe: Recipe) -> list[tuple[str, str]]:
     return sorted(tags, key=lambda pair: [int(number) for number in re.findall(r"\d+", pair[0])], reverse=True)
 
 
+def _is_old_enough(store: GitStore, recipe: Recipe, commit: str) -> bool:
+    made = int(store.git("log", "-1", "--format=%ct", store.obtain(commit, recipe.repo, recipe.mirrors)))
+    return not recipe.min_age or time.time() - made >= recipe.min_age
+
+
 def tracked(store: GitStore, recipe: Recipe) -> tuple[str, str]:
     """The name and the commit that `source.track` leads to now.
 
@@ -54,12 +59,29 @@ def tracked(store: GitStore, recipe: Recipe) -> tuple[str, str]:
         commits = store.between(pinned, store.resolve(recipe.track, repo, mirrors), repo)
         candidates = [(recipe.track, commit) for commit, _ in reversed(commits)]
     for name, commit in candidates:
-        made = int(store.git("log", "-1", "--format=%ct", store.obtain(commit, repo, mirrors)))
-        if not recipe.min_age or time.time() - made >= recipe.min_age:
+        if _is_old_enough(store, recipe, commit):
             if store.fork_point(commit, repo, pinned, repo) != commit:
                 return name, commit
             break
     return pinned, pinned
+
+
+def newest(store: GitStore, recipe: Recipe) -> tuple[str, str]:
+    """For a recipe with no pin yet, the newest tag or commit of `source.track` that is old enough."""
+    repo, mirrors = recipe.repo, recipe.mirrors
+    if is_pattern(recipe.track):
+        for tag, commit in _tags(store, recipe):
+            if _is_old_enough(store, recipe, commit):
+                return tag, commit
+    else:
+        commit, depth = store.resolve(recipe.track, repo, mirrors), FIRST_DEPTH
+        before = f"--before=@{int(time.time()) - recipe.min_age}"
+        while recipe.min_age and store.boundary(commit) and depth <= FIRST_DEPTH**2:
+            store.fetch(repo, commit, f"--deepen={depth}")
+            depth *= FIRST_DEPTH
+        if old := store.git("rev-list", "-1", "--first-parent", before, commit) if recipe.min_age else commit:
+            return recipe.track, store.obtain(old, repo, mirrors)
+    raise InputError(f"{recipe.track} has no commit that is as old as `source.min_age`", "lower that, or give --at")
 
 
 def with_commit(recipe: Recipe, commit: str, ref: str | None = None) -> Recipe:

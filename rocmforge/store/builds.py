@@ -52,6 +52,7 @@ class Build:
     path: Path
     reference: Reference | None = field(default=None, compare=False)  # of the name that it was found by
     given_env: dict[str, str] | None = field(default=None, compare=False)
+    name: str | None = field(default=None, compare=False)  # that it was found by
 
     @property
     def id(self) -> str:
@@ -86,7 +87,7 @@ class Build:
 
     def with_env(self, env: dict[str, str]) -> "Build":
         """The same build, run with other variables."""
-        return Build(self.path, self.reference, env)
+        return Build(self.path, self.reference, env, self.name)
 
     def folder(self) -> Path:
         """Its folder, for work that needs the binaries."""
@@ -154,7 +155,7 @@ class Store:
     def named(self, name: str) -> Build | None:
         """A name's build, if it has one."""
         reference = self.reference(name)
-        return Build(self.builds / reference.id, reference) if reference and self.get(reference.id) else None
+        return Build(self.builds / reference.id, reference, name=name) if reference and self.get(reference.id) else None
 
     def before(self, build: Build) -> Build | None:
         """The build that this one replaced under its recipe's name."""

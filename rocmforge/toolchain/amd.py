@@ -38,6 +38,18 @@ def is_open(wanted: SpecifierSet) -> bool:
     return all(item.operator.startswith(">") for item in wanted)
 
 
+def _server(home: Home, own: str) -> str:
+    """AMD's own server, or the user's mirror, which may be a folder."""
+    place = home.settings.amd_mirror or own
+    return (place if "://" in place else Path(place).expanduser().absolute().as_uri()).rstrip("/")
+
+
+def _other_way(home: Home) -> str:
+    """The fix for a server that lacks an archive, or has a bad one."""
+    first = "check or unset the setting `amd_mirror`" if home.settings.amd_mirror else "try again later"
+    return f"{first}; or use another --rocm version, a ROCm's folder, --toolchain debian, or --set backend=vulkan"
+
+
 @dataclass
 class Archive(Download):
     """One release for one family. If the server lacks it, those in `older` are tried in turn."""
@@ -61,7 +73,7 @@ class Archive(Download):
         base = host.url
         if is_nightly(self.version):
             base = host.nightly if host.nightly and self.version[-8:] <= host.nightly_until else self.spec.nightly
-        return f"{(home.settings.amd_mirror or base).rstrip('/')}/{self.file}"
+        return f"{_server(home, base)}/{self.file}"
 
     def forecast(self, home: Home) -> Toolchain:
         """The toolchain that it will hold."""
@@ -72,10 +84,13 @@ class Archive(Download):
     def _unpack(self, home: Home, folder: Path) -> None:
         from rocmforge import download, tarball
 
-        pin = self.spec.sha256.get(self.file) or home.pins.get("amd-archive", self.name, str)
+        recorded = home.pins.get("amd-archive", self.name, str)
+        pin = self.spec.sha256.get(self.file) or recorded
+        again = f"rocmforge toolchain install {self.version} --gfx {','.join(self.gfx)} --refresh"
+        fix = _other_way(home) if pin != recorded else f"it changed since your first download; if you trust it: {again}"
         with (
             home.report.step(f"download and unpack {public_url(self.url(home))}") as step,
-            download.fetched(home, self.url(home), pin, step=step, resume=True) as (path, sha256),
+            download.fetched(home, self.url(home), pin, step=step, resume=True, fix=fix) as (path, sha256),
             files.draft_folder(folder) as draft,
         ):
             try:
@@ -83,13 +98,19 @@ class Archive(Download):
                 found = layouts.inspect(self.name, draft)
                 if not found or Version(found.version or "0").release != Version(self.version).release:
                     holds = f"ROCm {found.version}" if found else "no ROCm"
-                    raise WorkError(f"the archive of ROCm {self.version} holds {holds}", "check `amd_mirror`")
-            except WorkError as error:
-                if not pin and not isinstance(error, tarball.NoRoomError):  # the next try may get a better file
-                    path.unlink()
+                    raise WorkError(f"the archive of ROCm {self.version} holds {holds}, or is cut short")
+            except tarball.NoRoomError:
                 raise
+            except WorkError as error:
+                if not pin:  # the next try may get a better file
+                    path.unlink()
+                raise WorkError(error.message, _other_way(home), public_url(self.url(home))) from error
             home.pins.put("amd-archive", self.name, sha256)
             os.sync()
+
+    def forget(self, home: Home) -> None:
+        """Drop the hash that its first download recorded."""
+        home.pins.remove("amd-archive", self.name)
 
     def install(self, home: Home) -> Path:
         from rocmforge.download import NotFoundError
@@ -103,8 +124,7 @@ class Archive(Download):
             return folder
         except NotFoundError as error:
             if not self.older:
-                fix = "`rocmforge toolchain list --available` shows the known versions; --rocm also takes a folder"
-                raise WorkError(f"there is no {self.name} to download: {error.message}", fix) from error
+                raise WorkError(f"there is no {self.name} to download: {error.message}", _other_way(home)) from error
         version = newest_nightly(home, self.spec, self.gfx) if self.older[0] == NIGHTLY else self.older[0]
         home.report.note(f"passed over ROCm {self.version} for {version}: the server has no {self.file}")
         return Archive(self.spec, self.gfx, version, self.older[1:]).install(home)
@@ -125,7 +145,7 @@ def versions(spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> list
     stable = {target for members in spec.families.values() for target in members}
     unserved = {target for target in gfx if not _gpus([target]) & stable}
     family = family_of(spec, gfx)
-    known = [release.version for release in spec.releases if family in (release.families or [family])]
+    known = [each.version for each in spec.releases if family in {*(each.families or [family])} - {*each.lacks}]
     # A release that the table lacks is tried under the name that it should have.
     asked = [item.version.removesuffix(".*") for item in wanted if item.operator == "=="]
     guesses = [version + ".0" * (2 - version.count(".")) for version in asked]
@@ -142,9 +162,10 @@ def versions(spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> list
     return []
 
 
-def choose(spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> Archive | None:
-    """The newest archive in a range for these targets."""
-    if not (found := versions(spec, wanted, gfx)):
+def choose(home: Home, spec: Archives, wanted: SpecifierSet, gfx: tuple[str, ...]) -> Archive | None:
+    """The newest archive in a range for these targets, of those that are not installed."""
+    offered = (Archive(spec, gfx, version) for version in versions(spec, wanted, gfx))
+    if not (found := [archive.version for archive in offered if not (home.toolchains / archive.name).exists()]):
         return None
     # AMD does not keep its nightlies for ever.
     replaceable = is_nightly(found[0]) and is_open(wanted)
@@ -155,7 +176,7 @@ def newest_nightly(home: Home, spec: Archives, gfx: tuple[str, ...]) -> str:
     """The version of the newest nightly for these targets, from the index page of AMD's server."""
     from rocmforge import download
 
-    index = f"{(home.settings.amd_mirror or spec.nightly).rstrip('/')}/"
+    index = f"{_server(home, spec.nightly)}/"
     try:
         with download.fetched(home, index, None, limit=64 << 20) as (path, _):
             page = path.read_text(errors="replace")
@@ -164,6 +185,5 @@ def newest_nightly(home: Home, spec: Archives, gfx: tuple[str, ...]) -> str:
         raise WorkError(f"cannot list AMD's nightlies: {error.message}", fix) from error
     before, _, after = spec.file.format(family=family_of(spec, gfx), version="\0").partition("\0")
     if not (found := re.findall(rf"{re.escape(before)}(\d+\.\d+\.\d+a\d{{8}}){re.escape(after)}", page)):
-        fix = "`rocmforge toolchain list --available` shows what else serves your GPU"
-        raise WorkError(f"{public_url(index)} lists no nightly for {family_of(spec, gfx)}", fix)
+        raise WorkError(f"{public_url(index)} lists no nightly for {family_of(spec, gfx)}", _other_way(home))
     return str(max(found, key=lambda version: (version[-8:], Version(version))))

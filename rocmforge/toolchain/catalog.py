@@ -103,14 +103,22 @@ def newest_root(home: Home, name: str) -> Toolchain | None:
     return next((here for here in found(home) if here.self_contained and here.name.rpartition("-")[0] == name), None)
 
 
+def newest_nightly(home: Home) -> Toolchain | None:
+    """The newest of AMD's nightlies that is here."""
+    nightlies = (here for here in offered(home) if amd.is_nightly(here.version or ""))
+    return max(nightlies, key=lambda here: Version(here.version or "0"), default=None)
+
+
 def present(home: Home, what: str) -> Toolchain:
     """The installed toolchain of this name or version."""
     by_name = {here.name: here for here in (*found(home), pinned.portable(home), system()) if here.present}
     if what == "rocm" or what[:1].isdigit():
         best = ranked(home, SpecifierSet(values.version_range(what, None) if what != "rocm" else ""))
         by_name |= {what: best[0]} if best else {}
-    if not (toolchain := by_name.get(what) or newest_root(home, what)):
-        known = what[:1].isdigit() or what in lookup.available(home, "toolchains")
+    if not (
+        toolchain := by_name.get(what) or (newest_nightly(home) if what == amd.NIGHTLY else newest_root(home, what))
+    ):
+        known = what[:1].isdigit() or what in (amd.NIGHTLY, *lookup.available(home, "toolchains"))
         fix = f"rocmforge toolchain install {what}" if known else suggest(what, by_name)
         raise InputError(f"{what} is not installed", fix)
     return toolchain

@@ -11,7 +11,7 @@ from glob import glob
 from pathlib import Path
 
 from rocmforge import process
-from rocmforge.errors import InputError
+from rocmforge.errors import InputError, WorkError
 from rocmforge.recipe import gfx
 from rocmforge.recipe.model import Recipe
 
@@ -53,14 +53,21 @@ def is_wsl() -> bool:
     return os.path.exists(os.environ.get("ROCMFORGE_DXG", "/dev/dxg"))
 
 
+def _answer(argv: list[str], **variables: str) -> str:
+    """What a program prints. One that does not start says nothing."""
+    try:
+        return process.text(process.run(argv, env=variables | os.environ, check=False, timeout=20).stdout)
+    except WorkError:
+        return ""
+
+
 def _in_wsl() -> list[str]:
     """Ask any ROCm here for the GPUs, as WSL's kernel does not list them."""
     folders = [os.environ.get("ROCM_PATH"), *sorted(glob("/opt/rocm*/core*") + glob("/opt/rocm*"), reverse=True)]
     path = ":".join([os.environ.get("PATH", ""), *(f"{folder}/bin" for folder in folders if folder)])
     if not (tool := shutil.which("rocminfo", path=path)):
         return []
-    listing = process.run([tool], env={"HSA_ENABLE_DXG_DETECTION": "1", **os.environ}, check=False, timeout=20).stdout
-    return re.findall(r"(?m)^\s*Name:\s+(gfx\w+)\s*$", process.text(listing))
+    return re.findall(r"(?m)^\s*Name:\s+(gfx\w+)\s*$", _answer([tool], HSA_ENABLE_DXG_DETECTION="1"))
 
 
 def _in_windows() -> list[str]:
@@ -68,7 +75,7 @@ def _in_windows() -> list[str]:
     if not (tool := shutil.which("powershell.exe")):
         return []
     ask = [tool, "-NoProfile", "-Command", "(Get-CimInstance Win32_VideoController).Name"]
-    names = process.text(process.run(ask, check=False, timeout=20).stdout).splitlines()
+    names = _answer(ask).splitlines()
     # A CPU's small GPU is just "AMD Radeon(TM) Graphics", and adds nothing to the list.
     with suppress(InputError):
         return list(gfx.parse(name for name in names if re.search("AMD|Radeon", name)))
@@ -157,8 +164,8 @@ def choose(recipe: Recipe, asked: str | None) -> Targets:
     if asked is not None:
         return Targets(gfx.parse(asked, "--gfx"), "from --gfx")
     if found := to_build_for():
-        if forced := override(recipe.env):
-            return Targets((forced,), "from the recipe's HSA_OVERRIDE_GFX_VERSION", recipe.locations.get("gfx"))
+        if forced := override(recipe.env | os.environ):  # as for `run`, the user's own variable wins
+            return Targets((forced,), "from HSA_OVERRIDE_GFX_VERSION", recipe.locations.get("gfx"))
         skipped = ", ".join(gfx.ordered(set(found) - set(cards(found))))
         return Targets(cards(found), "found on this machine" + (f"; left out the iGPU {skipped}" if skipped else ""))
     if is_wsl():  # there is a GPU, and the recipe's would be a guess

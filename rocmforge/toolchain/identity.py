@@ -51,6 +51,10 @@ _ROCM_FOLDERS = ("hip", "hipblas", "hipblas-common", "rocblas", "rccl", "rocwmma
 _ROCM_LIBRARIES = ("libamdhip64.so", "libhipblas.so", "librocblas.so")
 
 
+class BrokenToolchainError(WorkError):
+    """A toolchain has all its files, and yet its compiler does not start."""
+
+
 class _Known(msgspec.Struct):
     identity: Identity
     stamps: dict[str, tuple[int, int, int]]
@@ -116,11 +120,10 @@ def _hash(paths: Iterable[str]) -> str:
 
 def _measure(box: Sandbox, needs: Collection[str]) -> _Known:
     toolchain = box.toolchain
-    result = box.run([toolchain.cxx, "--version"])
+    result = box.run(["env", toolchain.cxx, "--version"])
     if result.returncode:
-        raise WorkError(
-            f"{toolchain.cxx} does not start: {process.complaint(result)}", "reinstall it, or pick another toolchain"
-        )
+        said = process.complaint(result).splitlines()[-1]
+        raise BrokenToolchainError(f"{toolchain.cxx} does not start: {said}", "reinstall it, or pick another toolchain")
     members = {} if toolchain.self_contained else _members(box, needs)
     watched = {path for paths in members.values() for path in paths}
     # A newly installed GCC changes which C++ library clang picks, without touching any of these files.

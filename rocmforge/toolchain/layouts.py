@@ -35,7 +35,9 @@ def _release(toolchain: Toolchain) -> str | None:
     """ROCm's release number. HIP's own version can differ from it, so it is only the fallback."""
     for name in (".info/version", "core/.info/version"):
         marker = toolchain.on_host(f"{toolchain.rocm}/{name}")
-        if marker.is_file() and (found := re.match(r"\d+(\.\d+)+((a|b|rc)\d+)?", marker.read_text().strip())):
+        if marker.is_file() and (
+            found := re.match(r"\d+(\.\d+)+((a|b|rc)\d+)?", marker.read_text(errors="replace").strip())
+        ):
             # A nightly names itself only in its manifest.
             manifest = marker.parents[1] / "share/therock/therock_manifest.json"
             pattern = rf'"rocm_package_version":\s*"({re.escape(found[0])}(a\d{{8}}|\.dev\d+))'

@@ -1,7 +1,7 @@
 """Picks the toolchain for a build, and passes over those that cannot do it."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from rocmforge.recipe.model import Recipe
 from rocmforge.toolchain import amd, catalog, debian, family, gpus, layouts, needs, pinned
 from rocmforge.toolchain.base import Toolchain
 
+_VULKAN = "build for Vulkan, which serves every GPU: --set backend=vulkan, with no --rocm or --toolchain"
+
 
 @dataclass(frozen=True)
 class Demand:
@@ -24,6 +26,7 @@ class Demand:
     needs: Collection[str] = ()
     versions: SpecifierSet = field(default_factory=SpecifierSet)
     sysroot: bool = True
+    broken: Mapping[str, str] = field(default_factory=dict)  # why the toolchain at each location did not work
 
     def equip(self, home: Home, toolchain: Toolchain) -> Toolchain:
         """Add the sysroot and the Vulkan tools that this build takes."""
@@ -31,10 +34,15 @@ class Demand:
 
     def objection(self, home: Home, toolchain: Toolchain) -> str | None:
         """Why a toolchain cannot do this build."""
+        if toolchain.location in self.broken:
+            return self.broken[toolchain.location]
         if toolchain.present and (unserved := toolchain.unserved(self.gfx)):
             return f"it has no rocBLAS kernels for {', '.join(unserved)}"
         absent = [need for need in needs.missing(home, self.equip(home, toolchain), self.needs) if need != "git"]
-        return f"it needs {', '.join(map(needs.describe, absent))}" if absent else None
+        if not absent:
+            return None
+        advice = needs.install_advice(toolchain, absent, self.gfx)
+        return f"it needs {', '.join(map(needs.describe, absent))}" + (f" ({advice})" if advice else "")
 
 
 def _describe(versions: SpecifierSet) -> str:
@@ -53,8 +61,8 @@ def _root(home: Home, name: str, spec: family.Debian, wanted: Collection[str], *
 def _candidates(home: Home, spec: family.Family, demand: Demand) -> Iterator[Toolchain]:
     """Every ROCm in the range, the best first: those that are here, and then those that can be downloaded."""
     yield from (here := catalog.ranked(home, demand.versions))
-    archive = spec.archives and amd.choose(spec.archives, demand.versions, demand.gfx)
-    downloads = [archive.forecast(home)] if archive and not (home.toolchains / archive.name).exists() else []
+    archive = spec.archives and amd.choose(home, spec.archives, demand.versions, demand.gfx)
+    downloads = [archive.forecast(home)] if archive else []
     packages = family.load(home, "debian").debian
     # Debian may have moved on from the version in its file.
     in_range = packages and amd.is_open(demand.versions) and amd.accepts(demand.versions, packages.rocm)
@@ -79,7 +87,9 @@ def _rocm(home: Home, spec: family.Family, demand: Demand, where: str | None) ->
     if passed:  # the build says all that it lacks
         return max(passed, key=lambda item: not item[0].present or not item[0].unserved(demand.gfx))[0]
     if unknown := [target for target in demand.gfx if gfx_names.covered(target)[0] not in load_table("gpus")]:
-        fix = f"{gfx_names.closest(unknown[0], load_table('gpus'))} For a very new GPU, try --rocm nightly"
+        fix = (
+            f"{gfx_names.closest(unknown[0], load_table('gpus'))} A very new GPU may need --rocm nightly; or {_VULKAN}"
+        )
         raise InputError(f"no ROCm is known to serve {unknown[0]}", fix, where)
     wanted = " ".join(filter(None, ("ROCm", _describe(demand.versions))))
     targets = f" for {', '.join(demand.gfx)}" if demand.gfx else ""
@@ -106,17 +116,36 @@ def named(home: Home, name: str, demand: Demand, where: str | None = None, *, fr
 def of_version(home: Home, version: str, demand: Demand, where: str | None = None) -> Toolchain:
     """The best ROCm of a version or a range, or AMD's newest nightly."""
     if version == amd.NIGHTLY and (archives := family.load(home, "rocm").archives):
-        version = amd.newest_nightly(home, archives, demand.gfx)
+        try:
+            version = amd.newest_nightly(home, archives, demand.gfx)
+        except WorkError as error:
+            if not (here := catalog.newest_nightly(home)):
+                raise
+            home.report.warn(f"going on with the nightly that is here: {error.message}")
+            version = here.version or version
     return named(home, "rocm", replace(demand, versions=SpecifierSet(values.version_range(version, where))), where)
 
 
-def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, name: str | None) -> Toolchain:
+def _note_unfit(home: Home, recipe: Recipe, chosen: Toolchain) -> None:
+    """Say why the ROCm that the user expects is not used: that of $ROCM_PATH or, before a download, any."""
+    allowed, own = SpecifierSet(recipe.rocm or ""), os.environ.get("ROCM_PATH")
+    if own and not layouts.inspect("", Path(own)):
+        home.report.note(f"passed over $ROCM_PATH: {own} lacks clang++, the device libraries or a version")
+    for found in catalog.offered(home) if own or chosen.download else ():
+        is_expected = chosen.download or found.location == str(layouts.real_folder(Path(own or "")))
+        if is_expected and not amd.accepts(allowed, found.version or "0"):
+            home.report.note(f"passed over {found.label}: {recipe.name} needs ROCm {_describe(allowed)}")
+
+
+def choose(
+    home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, name: str | None, broken: Mapping[str, str] = {}
+) -> Toolchain:
     """The toolchain for a recipe, given --rocm and --toolchain. Nothing is installed."""
     if rocm and name:
         raise InputError("--rocm and --toolchain both pick the toolchain", "give one of them")
     hip = "hip" in recipe.backends
     allowed = SpecifierSet(recipe.rocm or "")
-    demand = Demand(gfx, needs.of_recipe(recipe), allowed, recipe.sysroot)
+    demand = Demand(gfx, needs.of_recipe(recipe), allowed, recipe.sysroot, broken)
     if rocm and values.is_folder(rocm):
         toolchain = layouts.at_path(layouts.real_folder(Path(rocm)).name, Path(rocm), "--rocm")
     elif rocm:
@@ -125,9 +154,8 @@ def choose(home: Home, recipe: Recipe, gfx: tuple[str, ...], rocm: str | None, n
         where = "--toolchain" if name else recipe.locations.get("toolchain") or recipe.locations.get("rocm")
         default = "rocm" if hip else home.settings.cpu_toolchain
         toolchain = named(home, name or recipe.toolchain or default, demand, where)
-        for found in catalog.offered(home) if isinstance(toolchain.download, amd.Archive) else ():
-            if not amd.accepts(allowed, found.version or "0"):
-                home.report.note(f"passed over {found.label}: {recipe.name} needs ROCm {_describe(allowed)}")
+        if hip and not (name or recipe.toolchain):
+            _note_unfit(home, recipe, toolchain)
     if hip and not toolchain.version:
         fix = way_forward(home, toolchain, demand.needs, gfx)
         raise InputError(f"{toolchain.label} has no ROCm, which the hip backend needs", fix)
@@ -158,7 +186,7 @@ def way_forward(home: Home, failed: Toolchain | None, wanted: Collection[str], g
     for other in _candidates(home, family.load(home, "rocm"), demand):
         if not (failed and option_for(other) == option_for(failed)) and not demand.objection(home, other):
             return f"use {option_for(other)}" + ("" if other.present else ", which is downloaded and needs no root")
-    return "build for Vulkan, which serves every GPU: --set backend=vulkan"
+    return "build without RCCL: --set rccl=off" if "rccl" in wanted else _VULKAN
 
 
 def require(home: Home, toolchain: Toolchain, wanted: Collection[str], gfx: tuple[str, ...] = ()) -> None:
@@ -187,6 +215,8 @@ def to_install(home: Home, what: str, gfx: str | None, *, fresh: bool = False) -
     toolchain = of_version(home, what, demand) if _is_version(home, what) else named(home, what, demand, fresh=fresh)
     if isinstance(toolchain.download, amd.Archive) and not demand.gfx:
         raise InputError(f"ROCm {what} is not installed, and no AMD GPU was found to pick its archive by", "pass --gfx")
+    if isinstance(toolchain.download, amd.Archive) and fresh:
+        toolchain.download.forget(home)
     return pinned.equip(home, toolchain, ["vulkan"], True) if toolchain.tools else toolchain
 
 

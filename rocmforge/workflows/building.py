@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -19,8 +20,11 @@ from rocmforge.source.gitstore import GitStore
 from rocmforge.source.tree import Patched
 from rocmforge.store.builds import Build, Store
 from rocmforge.store.names import Request
+from rocmforge.toolchain.identity import BrokenToolchainError
 from rocmforge.workflows import naming, requested
 from rocmforge.workflows.executor import LocalExecutor
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,23 @@ def _resolve(home: Home, request: Request, recipe: Recipe, patched: Patched | No
         from rocmforge.patches import extras
 
         patched = extras.prepare(GitStore(home), recipe)
-    return resolve.resolve(home, drafted, patched)
+    broken: dict[str, str] = {}
+    while True:
+        try:
+            return resolve.resolve(home, drafted, patched)
+        except BrokenToolchainError as error:
+            if drafted.toolchain.location in broken:  # there is no other to choose
+                raise
+            broken[drafted.toolchain.location] = error.message
+            drafted = draft.make(home, recipe, request, broken)
+
+
+def _with_usual_binaries(work: Callable[[], T]) -> T:
+    """Resolve and build; and do so again if CMake showed that the tree lacks a program that nobody asked for."""
+    try:
+        return work()
+    except resolve.FewerBinariesError:
+        return work()
 
 
 def realise(
@@ -74,11 +94,15 @@ def realise(
     `recipe` is the Request's, with its overrides, and `patched` stands in for its patches. `admit` is given the id of
     a build that is not in the store, and may raise.
     """
-    resolved = _resolve(executor.home, request, recipe, patched)
-    if admit and not Store(executor.home).get(resolved.plan.id):
-        admit(resolved.plan.id)
-    build, reused = executor.build(resolved)
-    return build.with_env(resolved.recipe.env), reused
+
+    def work() -> tuple[Build, bool]:
+        resolved = _resolve(executor.home, request, recipe, patched)
+        if admit and not Store(executor.home).get(resolved.plan.id):
+            admit(resolved.plan.id)
+        build, reused = executor.build(resolved)
+        return build.with_env(resolved.recipe.env), reused
+
+    return _with_usual_binaries(work)
 
 
 def _whole_request(home: Home, request: Request) -> tuple[Request, str | None]:
@@ -134,7 +158,7 @@ def build(
         if os.path.isfile(request.recipe) and not (written := load.load(home, request.recipe)).commit:
             from rocmforge.workflows import first_pin
 
-            first_pin.pin(home, written, confirm)
+            first_pin.pin(home, written, request, confirm)
             request = naming.current(home, request)
         recipe, patched = requested.source(home, request)
         if request.with_patches:
@@ -146,8 +170,10 @@ def build(
         if dev:
             from rocmforge.builder import dev as dev_folder
 
-            resolved = _resolve(home, request, recipe, patched)
-            return BuildResult(dev_folder.build(home, resolved, options), False, before=before)
+            made = _with_usual_binaries(
+                lambda: dev_folder.build(home, _resolve(home, request, recipe, patched), options)
+            )
+            return BuildResult(made, False, before=before)
         executor = LocalExecutor(home, options)
         made, reused = realise(executor, request, recipe, patched)
         withdrawn.warn(home, made.manifest)

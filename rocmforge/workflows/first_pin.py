@@ -7,27 +7,36 @@ from rocmforge.locations import public_url
 from rocmforge.patches import overlay, save
 from rocmforge.progress import Confirm
 from rocmforge.recipe.model import Recipe
+from rocmforge.source import pin as pins
 from rocmforge.source.gitstore import GitStore
+from rocmforge.store.names import Request
+from rocmforge.workflows import requested
 
 
-def pin(home: Home, recipe: Recipe, confirm: Confirm | None) -> None:
-    """Show the branch's newest commit and, once that is confirmed, write it to the recipe or its overlay."""
+def pin(home: Home, recipe: Recipe, request: Request, confirm: Confirm | None) -> None:
+    """Show the commit that a Request would build and, once that is confirmed, write it to the recipe or its overlay."""
     if confirm is None:
         raise InputError(f"{recipe.name} pins no commit yet, and would run a stranger's code", "pass `confirm`")
     store = GitStore(home)
     with save.editing(home, recipe) as recipe:
         if recipe.commit:  # the process that we waited for has done it
             return
-        commit = store.resolve(recipe.track, recipe.repo, recipe.mirrors)
+        wanted = requested.overridden(home, recipe, request)
+        if ref := request.at or wanted.commit:
+            commit = store.resolve(ref, wanted.repo, wanted.mirrors)
+        else:
+            ref, commit = pins.newest(store, wanted)
         confirm(
             [
-                f"source    {public_url(recipe.repo)}",
-                f"branch    {'its default one' if recipe.track == 'HEAD' else recipe.track}",
+                f"source    {public_url(wanted.repo)}",
+                f"at        {'its default branch' if ref == 'HEAD' else ref}",
                 f"commit    {commit} {store.git('log', '-1', '--format=of %cs: %s', commit)}",
                 "nobody has checked this commit for you, and building it runs its code",
             ]
         )
         text = overlay.text_of(home, recipe)
-        text.set(["source", "commit"], commit)
+        for key, value in {"repo": wanted.repo, "track": wanted.track, "commit": commit}.items():
+            if value != getattr(recipe, key):
+                text.set(["source", key], value)
         files.write_atomic(text.path, text.encode())
     home.report.note(f"pinned in {text.path}")

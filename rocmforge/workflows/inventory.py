@@ -170,7 +170,7 @@ def recipes(home: Home) -> list[RecipeSummary]:
             continue
         row.description, row.backends, row.built_with = recipe.description, recipe.backends, recipe.built_with
         row.cards, row.for_this_gpu = recipe.cards, not present.isdisjoint(recipe.cards)
-    return sorted(rows, key=lambda row: (not row.for_this_gpu, bool(row.cards)))
+    return sorted(rows, key=lambda row: (not row.for_this_gpu, len(row.cards) if row.for_this_gpu else bool(row.cards)))
 
 
 def unbuilt(home: Home, what: str) -> Recipe | None:

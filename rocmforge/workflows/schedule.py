@@ -12,8 +12,10 @@ from rocmforge import files, templates
 from rocmforge.errors import InputError
 
 _HEADING = "# Written by rocmforge nightly --schedule.\n"
-# What decides where rocmforge keeps its state and which tools it finds.
-_VARIABLES = re.compile(r"PATH|ROCM_PATH|VULKAN_SDK|XDG_(DATA|CACHE|CONFIG)_HOME|ROCMFORGE_\w+|DASK_CONFIG")
+# What decides where rocmforge keeps its state and which tools and GPUs it finds.
+_VARIABLES = re.compile(
+    r"PATH|ROCM_PATH|VULKAN_SDK|XDG_(DATA|CACHE|CONFIG)_HOME|ROCMFORGE_\w+|DASK_CONFIG|HSA_OVERRIDE_GFX_VERSION"
+)
 
 
 def _write(path: Path, text: str) -> Path:
