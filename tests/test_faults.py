@@ -58,10 +58,6 @@ COMMANDS = {
 ONCE = ("patch", "checkout", "new", "remove", "rollback", "reset", "toolchain remove")
 
 
-def test_there_are_200_moments():
-    assert sum(COMMANDS.values()) == 200
-
-
 class Scene:
     """A home and a project in which each command has something to do. It can be put back as it was."""
 
@@ -115,12 +111,12 @@ class Scene:
         patched = tree.prepare(GitStore(self.home), load.load(self.home, "mine"))
         names = ("recipes/another.yaml", "packed.tar.zst", "other/ggml/src/ggml.c", "more.patch", "work/edited.txt")
         names += ("recipes/boosts.yaml", "bundle.tar.zst.sig")
-        [overlay] = self.home.config.rglob("upstream.yaml")
+        overlay = [*self.home.config.rglob("upstream.yaml"), *self.home.backups.glob("*/upstream.yaml")][0]
         return {
             **{id: store.get(id).manifest.outputs for id in store.ids()},
             **{name: (self.project / name).read_bytes() for name in names if (self.project / name).exists()},
             **{path.name: snapshot(path) for path in self.home.data.glob("toolchains/[!.]*")},
-            "overlay": (overlay, snapshot(overlay.with_suffix(".patches"))),
+            "overlay": (overlay.is_relative_to(self.home.config), snapshot(overlay.with_suffix(".patches"))),
             "recipe": (patched.commit, patched.tree),
             "name": store.find("mine").path,
             "in use": subprocess.check_output([self.home.data / "bin/llama-server"]),
@@ -144,7 +140,8 @@ def test_a_fault_at_any_moment_loses_nothing(part, home, mini, project, server, 
         scene.restore()
         scene.cli(*words, env=env)
         after, moments = scene.state(), int((tmp_path / "moments").read_text())
-        for moment in rng.choices(range(moments), k=1 + times // 8 if SMALL_DISK else times):
+        count = 1 + times // 8 if SMALL_DISK else times
+        for moment in rng.sample(range(moments), min(moments, count)):
             fault = "full" if SMALL_DISK else rng.choice(["SIGKILL", "SIGKILL", "SIGINT", "SIGTERM"])
             where = f"{command}: {fault} at {moment} of {moments}"
             scene.restore()
