@@ -15,6 +15,8 @@ from rocmforge.toolchain import debian as debian_roots, family, layouts, manage,
 SHARED = Home.at(os.environ.get("ROCMFORGE_TEST_HOME") or platformdirs.user_cache_path("rocmforge-tests"))
 # Most tests build for the CPU, and download no compiler for that.
 os.environ["ROCMFORGE_CPU_TOOLCHAIN"] = "system"
+# The tests start rocmforge thousands of times. Without its bytecode, each start takes several times as long.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 STAND_INS = Home.at(SHARED.data / "stand-ins")
 
 

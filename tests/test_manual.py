@@ -70,7 +70,7 @@ def test_the_commands(scene, project):
             continue
         script = re.sub(r" (reproduce|install) ", r" \1 --yes ", line)  # there is no terminal to ask on
         result = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
-        assert result.returncode == (words[1] == "doctor"), f"{line}\n{result.stderr}"  # it finds no GPU
+        assert result.returncode == (words[1:] == ["doctor"]), f"{line}\n{result.stderr}"  # it finds no GPU
         ran += 1
     assert ran > 40
 
@@ -85,6 +85,7 @@ def test_the_recipes(cli, project):
     planned = [cli.json("build", write(project / "example.yaml", example), "--dry-run") for example in examples]
     assert [(plan["gfx"], "test-backend-ops" in plan["binaries"]) for plan in planned] == [
         (["gfx1201"], True),
+        (["gfx1201"], False),
         (["gfx1200", "gfx1201"], False),
     ]
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -35,6 +36,12 @@ def mirror(home: Home) -> str | None:
     """The Debian mirror to use: the setting, or else the one that this machine has."""
     if home.settings.debian_mirror or not shutil.which("apt-get"):
         return home.settings.debian_mirror
+    return _hosts_mirror(os.environ.get("APT_CONFIG"))
+
+
+@cache
+def _hosts_mirror(_config: str | None) -> str | None:
+    """Asked once for each configuration of apt, as that takes half a second."""
     # The origin is known once apt has read the mirror. Before that, Debian's archive is told by its shape.
     form = "$(REPO_URI) $(COMPONENT) $(ORIGIN) $(LABEL)"
     for options, pattern in (
