@@ -191,6 +191,46 @@ def test_patch_remove_takes_any_patch_out_and_merges_the_rest(stack):
     assert snapshot(stack.folder) == before
 
 
+@pytest.mark.parametrize(("removed", "first"), [("1", "one();\n"), ("2", "one();\n"), ("pr1", "\none();\n")])
+def test_removing_one_of_the_additions_at_one_place_leaves_the_others(stack, removed, first):
+    stack.upstream.commit(line("a", 5, "\na line 5"))
+    stack.repin()
+    blocks = {"1": first, "2": "two();\n", "3": "three();\n"}
+    for number, block in blocks.items():
+        pull(stack, number, line("a", 4, f"a line 4\n{block}"[:-1]))
+    stack.cli("patch", "add", "mine", *(number for number in blocks if number != removed[-1]))
+    wanted = stack.tree()
+    stack.repin()
+    stack.cli("patch", "add", "mine", *blocks)
+    stack.cli("patch", "remove", "mine", removed)
+    assert stack.tree() == wanted
+
+
+def test_removing_a_pull_request_leaves_a_file_that_added_lines_beside_it(stack, project):
+    heads = [pull(stack, number, line("a", 5, f"by {number}\na line 5")) for number in (1, 2)]
+    stack.cli("patch", "add", "mine", "1", write(project / "two.patch", stack.upstream.raw("show", heads[1])))
+    stack.cli("patch", "remove", "mine", "1")
+    assert stack.tree() == git_merge(stack, heads[1])
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_merged_copy_gives_way_to_the_pinned_head_unless_it_was_edited(stack, is_edited):
+    pull(stack, 1, line("a", 5, "by 1"))
+    head = pull(stack, 2, line("a", 6, "by 2") | line("b", 5, "theirs"))
+    stack.result = stack.cli.json("patch", "add", "mine", "1", "2", status=1)
+    write(stack.work.path / "a.txt", numbered("a").replace("a line 5\na line 6\n", "by 1\nby 2\n"))
+    stack.rebase("--continue")
+    if is_edited:
+        [copy] = stack.folder.glob("mine.patches/pr2/*")
+        write(copy, copy.read_text().replace("+theirs", "+my own work"))
+    before = snapshot(stack.folder)
+    result = stack.cli.json("patch", "remove", "mine", "1", status=int(is_edited))
+    if not is_edited:
+        assert stack.tree() == git_merge(stack, head) and list(snapshot(stack.folder)) == ["mine.yaml"]
+        stack.cli("patch", "restore", result["backup"])
+    assert snapshot(stack.folder) == before
+
+
 def test_patch_remove_mends_a_stack_that_does_not_apply(stack):
     stack.patch("good", line("a", 5, "good"))
     stack.save("  - series: p\n  - file: gone.patch\n")

@@ -10,12 +10,12 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.errors import RocmforgeError, WorkError
-from rocmforge.patches import hunks, overlay, stack_files, todo
+from rocmforge.patches import add, hunks, overlay, stack_files, todo
 from rocmforge.patches.replay import Progress, Replay, new_repo
 from rocmforge.patches.stack_files import StackItem
 from rocmforge.recipe import adjust
 from rocmforge.recipe.edit import Item
-from rocmforge.recipe.model import Recipe
+from rocmforge.recipe.model import PatchEntry, Recipe
 from rocmforge.source import commits, patchstore, pin, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.source.patchfile import Change
@@ -246,25 +246,70 @@ def started(store: GitStore, recipe: Recipe, target: NewBase, objects: Path | No
         if objects:
             files.remove_tree(folder / ".git/objects")
             (folder / ".git/objects").symlink_to(objects)
-        replay = Replay(store, git, picks, Progress(new=[onto]), recipe.repo, target.commit, target.forget)
+        removing = bool(gone or removed) and onto == edited.commit
+        replay = Replay(store, git, picks, Progress(new=[onto]), recipe.repo, target.commit, target.forget, removing)
         yield Rebase(store, edited, target, fingerprint, old, gone, replay)
+
+
+def _is_only_merged(store: GitStore, recipe: Recipe, entry: PatchEntry, copies: Sequence[todo.Pick]) -> bool:
+    """Whether merging a branch again gives what its copies hold, so that they have no work of the user's in them."""
+    try:
+        changes = patchstore.changes_of(store, msgspec.structs.replace(recipe, entries=(entry,)), 0)
+        ways = [todo.of_branch(store, changes, squash) for squash in (False, True) if changes]
+    except RocmforgeError:  # its repo may be gone
+        return False
+    with store.temporary() as folder:
+        git = new_repo(store, folder, sparse=True)
+        for picks in ways:
+            trial = Replay(store, git, picks, Progress(new=[copies[0].parent]), recipe.repo, recipe.commit)
+            if not trial.advance() and trial.same_tree(trial.new[-1], copies[-1].commit):
+                return True
+    return False
+
+
+def _without_copies(rebase: Rebase, index: int) -> NewBase | None:
+    """The target with an entry back at its pinned commits, if the list is edited and nothing is lost by that."""
+    store, recipe, target = rebase.store, rebase.recipe, rebase.target
+    entry, path = recipe.entries[index], overlay.own_path(store.home, recipe)
+    is_copied = entry.keys.series and (entry.keys.pr or entry.keys.range)
+    if target.items is None or not is_copied or entry.file != path or not entry.item:
+        return None
+    items, copies = list(target.items), [pick for pick in rebase.replay.todo if pick.change.entry == index]
+    place = items[entry.item[1]]
+    pinned = msgspec.structs.replace(entry, keys=msgspec.structs.replace(entry.keys, series=None))
+    is_whole = len(copies) == sum(change.entry == index for change in rebase.old)
+    if not isinstance(place, int) or not is_whole or not _is_only_merged(store, recipe, pinned, copies):
+        return None
+    store.home.report.note(f"the copies in {entry.keys.series} conflict, so their pinned commits are merged anew")
+    items[entry.item[1]] = (place, add.as_written(pinned.keys, path))
+    return replace(target, items=tuple(items))
+
+
+def _another_way(rebase: Rebase) -> NewBase | None:
+    """A target that may get past the conflict at which a rebase has stopped."""
+    picks, target = rebase.replay.todo, rebase.target
+    stuck = picks[rebase.replay.done]
+    if (entry := stuck.change.entry) is None:
+        return None
+    if not stuck.is_new_branch:
+        return _without_copies(rebase, entry)
+    has_several = sum(pick.change.entry == entry for pick in picks) > 1
+    return replace(target, squash=(*target.squash, entry)) if has_several else None
 
 
 @contextmanager
 def replayed(store: GitStore, recipe: Recipe, target: NewBase, objects: Path | None = None) -> Iterator[Rebase]:
     """A rebase that has gone as far as it can alone.
 
-    A new branch whose single commits conflict is merged whole instead, as `git merge` would do it.
+    A new branch whose single commits conflict is merged whole instead, as `git merge` would do it. A branch whose
+    merged copies conflict, since a patch before them is gone, is merged anew from its pinned commits.
     """
     while True:
         with started(store, recipe, target, objects) as rebase:
-            picks = rebase.replay.todo
-            stuck = picks[rebase.replay.done] if rebase.replay.advance() else None
-            entry = stuck.change.entry if stuck and stuck.is_new_branch else None
-            if entry is None or sum(pick.change.entry == entry for pick in picks) == 1:
+            if not rebase.replay.advance() or not (other := _another_way(rebase)):
                 yield rebase
                 return
-        target = replace(target, squash=(*target.squash, entry))
+        target = other
 
 
 def target_at(store: GitStore, recipe: Recipe, ref: str | None) -> NewBase:

@@ -69,6 +69,7 @@ class Replay:
     repo: str  # upstream
     onto: str  # its new commit
     forget: bool = False  # the remembered resolutions of its conflicts
+    removing: bool = False  # the base is the same, and patches were taken out
     taken_in: dict[int, str] = field(default_factory=dict)  # upstream took these in this commit, and changed them since
 
     @property
@@ -114,12 +115,13 @@ class Replay:
         self.git("commit", "--quiet", *_KEEP, "-C", self.todo[self.done].commit)
         self.new.append(self.git("rev-parse", "HEAD"))
 
-    def _same_tree(self, one: str, other: str) -> bool:
+    def same_tree(self, one: str, other: str) -> bool:
+        """Whether two commits hold the same files."""
         return self.git.maybe("diff-tree", "--quiet", "-r", one, other) is not None
 
     def _contains(self, commit: str, change: str) -> bool:
         self.rewind(commit)
-        return self.pick(change, rerere=False) and self._same_tree(commit, "HEAD")
+        return self.pick(change, rerere=False) and self.same_tree(commit, "HEAD")
 
     def causes(self, index: int, paths: Sequence[str]) -> list[tuple[str, str]]:
         """Upstream's commits since a pick's base that changed these files, newest first."""
@@ -138,7 +140,7 @@ class Replay:
         ]
         group, parent, tip = [index], self.todo[index].parent, self.todo[index].commit
         later = (other for other in range(index + 1, len(self.todo)) if paths & set(self.files(other)))
-        while not self._same_tree(parent, tip):
+        while not self.same_tree(parent, tip):
             squashed = self.git("commit-tree", "-p", parent, "-m", "squashed", f"{tip}^{{tree}}")
             if took := next((commit for commit in (self.new[-1], *suspects) if self._contains(commit, squashed)), None):
                 if hunks.still_holds(self.git, squashed, took, self.new[-1]):
@@ -168,8 +170,10 @@ class Replay:
             self.rewind()
             self.pick(self.todo[index].commit)
             paths = self.unmerged()
-            # Lines that upstream took and rewrote would stand there twice.
-            if index in self.taken_in or not (places := additions.keep_both(self.git, paths, self.git.path / ".git")):
+            if index in self.taken_in:  # lines that upstream took and rewrote would stand there twice
+                return paths
+            places = additions.keep_both(self.git, paths, self.git.path / ".git", removing=self.removing)
+            if places is None:
                 return paths
             self.progress.kept_both[index] = places
             self._forget_conflict()

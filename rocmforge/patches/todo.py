@@ -35,7 +35,8 @@ def of_stack(store: GitStore, patched: tree.Patched) -> list[Pick]:
     return _picks(store, patched, patched.commit)
 
 
-def _of_branch(store: GitStore, changes: Sequence[Change], squash: bool) -> list[Pick]:
+def of_branch(store: GitStore, changes: Sequence[Change], squash: bool) -> list[Pick]:
+    """The picks of a pull request or a branch on its own base: one for each commit, or one for all."""
     origin = changes[0].origin
     assert origin and origin.base and origin.repo
     base = store.obtain(origin.base, origin.repo)
@@ -110,7 +111,7 @@ def extended(
             if change.entry not in done:
                 done.add(change.entry)
                 branch = [other for other in changes if other.entry == change.entry]
-                picks += _of_branch(store, branch, change.entry in squash)
+                picks += of_branch(store, branch, change.entry in squash)
             continue
         else:
             key, is_extra = (recipe.repo, change.digest), recipe.entries[change.entry or 0].is_extra
