@@ -10,6 +10,7 @@ from rocmforge.source.patchfile import Change
 STABLE = (
     "--patch", "--full-index", "--binary", "--find-renames", "--unified=3", "--diff-algorithm=myers", "--no-color",
     "--no-ext-diff", "--no-textconv", "--no-notes", "--src-prefix=a/", "--dst-prefix=b/", "--submodule=short",
+    "--ignore-submodules=none",
 )  # fmt: skip
 
 _MAIL_START = b"From " + b"0" * 40 + b" Mon Sep 17 00:00:00 2001\n"

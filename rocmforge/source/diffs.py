@@ -82,7 +82,8 @@ class Section:
     def lacks_context(self) -> bool:
         """Whether some hunk has only its line number to say where it goes."""
         is_whole_file = any(name.startswith(b"/dev/null") for name in self.names or ())
-        return not is_whole_file and not all(map(has_context, self.hunks))
+        is_submodule = re.search(rb"(?m)^index \S+ 160000$", self.header)
+        return not is_whole_file and not is_submodule and not all(map(has_context, self.hunks))
 
 
 def has_context(hunk: bytes) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin
 
-from rocmforge import process
+from rocmforge import files, process
 from rocmforge.errors import InputError, TreeError, WorkError
 from rocmforge.locations import is_local
 from rocmforge.plan import Mirror
@@ -158,35 +158,65 @@ def commits(store: GitStore, patched: Patched) -> list[str]:
     return [patched.commit, *made.split()]
 
 
-def submodules(store: GitStore, tree: str, repo: str, mirrors: Sequence[Mirror]) -> Iterator[tuple[str, str, str]]:
-    """The path, URL and commit of each submodule, fetched."""
-    rows = (row.split(None, 3) for row in store.git.names("ls-tree", "-r", tree) if row.startswith("160000"))
-    links = {path: commit for _, _, commit, path in rows}
-    if not links or store.git.maybe("cat-file", "-e", f"{tree}:.gitmodules") is None:
-        return
-    settings = dict(
-        item.partition("\n")[::2] for item in store.git.names("config", "--list", f"--blob={tree}:.gitmodules")
-    )
+def links(git: Git, tree: str) -> dict[str, str]:
+    """The commit of each submodule in a tree, by its path."""
+    rows = (row.partition("\t") for row in git.names("ls-tree", "-r", tree) if row.startswith("160000"))
+    return {path: entry.split()[2] for entry, _, path in rows}
+
+
+def submodule_urls(git: Git, tree: str, repo: str) -> dict[str, str]:
+    """The URL of each path in a tree's .gitmodules. A relative one starts from `repo`."""
+    if git.maybe("cat-file", "-e", f"{tree}:.gitmodules") is None:
+        return {}
+    settings = dict(item.partition("\n")[::2] for item in git.names("config", "--list", f"--blob={tree}:.gitmodules"))
+    urls = {}
     for key, path in settings.items():
-        if key.endswith(".path") and path in links:
+        if key.endswith(".path"):
             url = settings.get(f"{key.removesuffix('path')}url", "")
             if url.startswith(("./", "../")):
                 host, colon, rest = repo.rpartition(":") if "://" not in repo else ("", "", repo)
                 url = host + colon + urljoin(rest.rstrip("/") + "/", url)
-            if is_local(url) and not is_local(repo):
-                raise WorkError(f"the submodule {path} points at a path on this machine", "tell the repo's owner")
-            yield path, url, store.obtain(links[path], url, mirrors)
+            urls[path] = url
+    return urls
+
+
+def obtain_submodule(store: GitStore, path: str, url: str, commit: str, repo: str, mirrors: Sequence[Mirror]) -> str:
+    """Fetch the commit of one of `repo`'s submodules."""
+    if is_local(url) and not is_local(repo):
+        raise WorkError(f"the submodule {path} points at a path on this machine", "tell the repo's owner")
+    return store.obtain(commit, url, mirrors)
+
+
+def submodules(store: GitStore, tree: str, repo: str, mirrors: Sequence[Mirror]) -> Iterator[tuple[str, str, str]]:
+    """The path, URL and commit of each submodule, fetched."""
+    if not (linked := links(store.git, tree)):
+        return
+    for path, url in submodule_urls(store.git, tree, repo).items():
+        if path in linked:
+            yield path, url, obtain_submodule(store, path, url, linked[path], repo, mirrors)
+
+
+def _clear_if_relinked(into: Path, index: Path, linked: Sequence[tuple[str, str, str]]) -> None:
+    """An index does not know the files of submodules, so those of other commits would stay behind."""
+    note, now = index.with_name(f"{index.name}.submodules"), files.digest(linked).encode() if linked else b""
+    if now != (note.read_bytes() if note.exists() else b""):
+        files.remove_tree(into)
+        index.unlink(missing_ok=True)
+        files.write_atomic(note, now)
 
 
 def export(
     store: GitStore, tree: str, into: Path, repo: str = "", mirrors: Sequence[Mirror] = (), *, index: Path | None = None
 ) -> None:
     """Write a tree out, with no git data. With an `index` that is kept, only what changed is written."""
+    linked = list(submodules(store, tree, repo, mirrors))
+    if index:
+        _clear_if_relinked(into, index, linked)
     into.mkdir(parents=True, exist_ok=True)
     with store.temporary() as folder:
         env = {"GIT_INDEX_FILE": str(index or folder / "index"), "GIT_WORK_TREE": str(into), "GIT_DIR": str(store.path)}
         store.git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree, env=env)
-    for path, url, commit in submodules(store, tree, repo, mirrors):
+    for path, url, commit in linked:
         export(store, commit, into / path, url, mirrors)
 
 
