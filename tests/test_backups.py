@@ -1,17 +1,23 @@
 """Nothing that the user wrote is destroyed, and nothing private gets into a patch."""
 
+import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import msgspec
 import pytest
-from helpers import CHECKOUT, MINI, Repo, numbered, snapshot, write
+from helpers import CHECKOUT, GIT_ENV, MINI, Repo, numbered, snapshot, write
 from stacks import InProcess, Stack, line
 
+from rocmforge.builder import from_manifest
 from rocmforge.errors import InputError
+from rocmforge.home import Home
 from rocmforge.patches import checkout
 from rocmforge.recipe import load
-from rocmforge.source import patchstore
+from rocmforge.source import patchstore, tree as trees
+from rocmforge.source.gitstore import GitStore
 
 pytestmark = pytest.mark.quick
 
@@ -321,6 +327,127 @@ def test_a_plain_clone_with_merges_needs_no_set_up(stack, store, tmp_path, optio
     assert (recipe.name, recipe.commit, tree) == ("my-clone-work", pin, clone.tree)
     assert recipe.repo.endswith(str(stack.upstream.path))
     assert "--recipe" in stack.cli.error("patch", "export", clone.path)
+
+
+def follow_advice(store, folder, said):
+    """Run the commands that the refusal of a folder gives."""
+    with pytest.raises(InputError, match=said) as refusal:
+        recorded(store, folder)
+    for command in re.findall("`((?:git|cd) .*?)`", refusal.value.fix):
+        subprocess.run(command, shell=True, check=True, env=os.environ | GIT_ENV)
+
+
+def sources_in(folder):
+    return {name: data for name, data in snapshot(folder).items() if ".git" not in Path(name).parts}
+
+
+def rebuilt(store, folder, tmp_path):
+    """The files that another home gets from what a manifest of this folder holds."""
+    recipe, patched = checkout.source(store, checkout.open_folder(store, folder))
+    other = GitStore(Home.at(tmp_path / "other home"))
+    changes = [from_manifest._change(other, patchstore.to_plan(change)) for change in patched.changes]
+    again = trees.apply(other, other.obtain(recipe.commit, recipe.repo), changes)
+    assert again.tree == patched.tree
+    trees.export(other, again.tree, tmp_path / "out", recipe.repo, index=tmp_path / "index")
+    return sources_in(tmp_path / "out")
+
+
+LOCAL = ("-c", "protocol.file.allow=always")
+
+
+@pytest.fixture
+def nested(stack, tmp_path):
+    """A clone with the submodule ggml, which has the submodule deep, and which git is told to ignore."""
+    Repo.create(tmp_path / "deep", {"deep.c": "deep\n"})
+    ggml = Repo.create(tmp_path / "ggml", {"ggml.c": "21\n", "old.c": "old\n"})
+    for outer, name in ((ggml, "deep"), (stack.upstream, "ggml")):
+        outer.git(*LOCAL, "submodule", "add", "-q", f"../{name}", name)
+        outer.git("config", "-f", ".gitmodules", f"submodule.{name}.ignore", "all")
+        outer.commit({})
+    ggml.git(*LOCAL, "clone", "-q", "--recursive", stack.upstream.path, tmp_path / "my clone")
+    return Repo(tmp_path / "my clone")
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ("echo 50 > ggml/ggml.c && rm ggml/old.c", "ggml has uncommitted changes"),
+        ("echo new > ggml/new.c", "such as in new.c"),
+        ("echo 50 > ggml/deep/deep.c", "ggml/deep has uncommitted changes"),
+        ("cd ggml && git update-index --assume-unchanged ggml.c && echo 50 > ggml.c", "such as in ggml.c"),
+        ("cd ggml && echo 50 > ggml.c && git commit -qam mine", "cannot fetch"),
+        ("git clone -q ../deep extra && git add extra", "extra has no URL"),
+        ("git submodule deinit -q -f ggml && echo 50 > ggml/ggml.c", "holds files"),
+    ],
+    ids=["edit", "new file", "nested", "hidden", "commit", "no URL", "not initialised"],
+)
+def test_a_changed_submodule_is_refused_with_a_fix_that_builds_it(nested, store, tmp_path, change, said):
+    assert rebuilt(store, nested.path, tmp_path) == sources_in(nested.path)
+    subprocess.run(change, shell=True, check=True, cwd=nested.path, env=os.environ | GIT_ENV)
+    held = sources_in(nested.path)
+    follow_advice(store, nested.path, said)
+    assert rebuilt(store, nested.path, tmp_path) == held == sources_in(nested.path)
+
+
+def test_a_submodule_that_can_be_fetched_is_not_copied(nested, store, tmp_path):
+    recorded_files, inner = sources_in(nested.path), Repo(nested.path / "ggml")
+    inner.commit({"old.c": None})
+    inner.git("push", "-q", "origin", "HEAD:refs/heads/mine")
+    assert rebuilt(store, nested.path, tmp_path) == sources_in(nested.path)
+    assert "ggml.c" not in recorded(store, nested.path)[2]
+    nested.git("submodule", "deinit", "-q", "-f", "ggml")
+    assert rebuilt(store, nested.path, tmp_path) == recorded_files
+
+
+def test_export_refuses_a_submodules_commit_until_it_is_pushed(nested, stack, recipe, project):
+    recipe(stack.upstream)
+    stack.cli("checkout", "mine", "work")
+    work, inner = Repo(project / "work"), Repo(project / "work/ggml")
+    work.git("update-index", "--cacheinfo", "160000", inner.commit({"ggml.c": "50\n"}), "ggml")
+    work.commit({})
+    assert "cannot fetch" in stack.cli.error("patch", "export", "work")
+    inner.git("push", "-q", "upstream", "HEAD:refs/heads/mine")
+    stack.cli("patch", "export", "work")
+    assert stack.tree() == work.tree
+
+
+@pytest.mark.parametrize("pin", ["held", "foreign", "none"])
+@pytest.mark.parametrize("mark", ["mine", "../project/recipes/mine.yaml", "{}"])
+def test_a_marked_clone_takes_only_the_recipes_settings(stack, store, pin, mark):
+    commit = {"held": f", commit: {stack.pin}", "foreign": f", commit: {'a' * 40}", "none": ""}[pin]
+    source = f"source: {{repo: /elsewhere, track: master{commit}}}\n"
+    write(stack.path, source + "cmake: {MINE: yes please}\npatches: [{file: gone.patch}]\n")
+    published = stack.upstream.commit(line("a", 1, "newer"))
+    stack.fork.git("pull", "-q")
+    stack.fork.commit(line("b", 1, "mine"))
+    stack.fork.git("config", "rocmforge.recipe", mark.format(stack.path))
+    recipe, tree, _ = recorded(store, stack.fork.path)
+    assert (recipe.name, recipe.commit, tree) == ("fork-work", published, stack.fork.tree)
+    assert (recipe.repo, recipe.cmake) == (str(stack.upstream.path), {"MINE": "yes please"})
+    assert "--recipe" in stack.cli.error("patch", "export", stack.fork.path)
+
+
+def test_a_checkout_is_one_from_any_subfolder_and_builds_after_its_pin_has_moved(stack, recipe, project, store):
+    recipe(stack.upstream)
+    stack.cli("checkout", "mine", "work")
+    work = Repo(project / "work")
+    work.commit({"src/new.c": "new\n"})
+    work.git("config", "--unset", "rocmforge.stack")
+    stack.cli("patch", "export", "work/src")
+    assert recorded(store, work.path / "src")[0].name == "mine-work"
+    recipe(stack.upstream, commit=stack.upstream.commit({}))
+    with pytest.raises(InputError, match="does not start from") as refusal:
+        recorded(store, work.path)
+    work.git(*refusal.value.fix.split("`")[1].split()[1:])
+    assert recorded(store, work.path)[1] == work.tree
+
+
+@pytest.mark.parametrize(("place", "said"), [("a b", "not a git repo"), ("fork/vendor", "subfolder of .*fork$")])
+def test_unpacked_sources_are_refused_with_a_fix_that_works(stack, store, tmp_path, place, said):
+    write(tmp_path / place / "main.c", "main\n")
+    stack.fork.commit({})
+    follow_advice(store, tmp_path / place, said)
+    assert rebuilt(store, tmp_path / place, tmp_path) == {"main.c": b"main\n"}
 
 
 def test_a_repo_without_a_remote_builds(mini, project):

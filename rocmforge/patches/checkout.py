@@ -2,7 +2,7 @@
 
 import os
 import re
-import shutil
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ import msgspec
 
 from rocmforge import files
 from rocmforge.errors import InputError, WorkError
-from rocmforge.patches import hunks, overlay, rebase_state, stack_files, untracked
+from rocmforge.patches import hunks, overlay, rebase_state, snapshot, stack_files, untracked
 from rocmforge.recipe import load, lookup, values
 from rocmforge.recipe.model import Recipe
 from rocmforge.source import commits, patchstore, pin, tree
@@ -23,6 +23,8 @@ from rocmforge.wording import abbrev
 if TYPE_CHECKING:
     from git import Repo
 
+_FIRST_COMMIT = "git add -f . && git commit -m source"
+
 
 @dataclass(frozen=True)
 class WorkingTree:
@@ -31,7 +33,7 @@ class WorkingTree:
     git: Git  # for what must not depend on the user's settings
     repo: "Repo"
     recipe: Recipe
-    is_plain_clone: bool = False  # it belongs to no recipe
+    is_plain_clone: bool = False  # it belongs to no recipe, and has only the settings of one
 
 
 def _remotes(repo: "Repo") -> dict[str, str]:
@@ -41,8 +43,10 @@ def _remotes(repo: "Repo") -> dict[str, str]:
     return {name: str(config.get_value(f'remote "{name}"', "url", "")) for name in names}
 
 
-def _recipe_of_clone(store: GitStore, git: Git, repo: "Repo") -> Recipe:
-    """The settings of `upstream`, with the newest commit of the clone that one of its remotes has as the source."""
+def _recipe_of_clone(git: Git, repo: "Repo", settings: Recipe) -> Recipe:
+    """A recipe's settings, with the newest commit of the clone that one of its remotes has as the source."""
+    if not git.maybe("rev-parse", "--verify", "--quiet", "HEAD"):
+        raise InputError(f"{git.path} has no commit yet", f"run `cd {shlex.quote(str(git.path))} && {_FIRST_COMMIT}`")
     head, remotes = commit_of(git, "HEAD"), _remotes(repo)
     is_shallow = git("rev-parse", "--is-shallow-repository") == "true"
     published = git("for-each-ref", "--format=%(objectname)", "refs/remotes").split()
@@ -52,8 +56,6 @@ def _recipe_of_clone(store: GitStore, git: Git, repo: "Repo") -> Recipe:
         commit, url = base, next((url for name, url in remotes.items() if f"refs/remotes/{name}/" in holders), url)
     elif remotes and is_shallow:  # a clone of one tag
         commit, url = git("rev-list", "--max-parents=0", "--first-parent", head), next(iter(remotes.values()))
-    home = store.home
-    settings = load.load(home, lookup.find(home, "recipes", "upstream", beside=home.config / "recipes/upstream.yaml"))
     return msgspec.structs.replace(
         settings,
         name=re.sub(r"[^A-Za-z0-9_.+-]+", "-", git.path.name).lstrip("_.+-") or "clone",
@@ -62,24 +64,62 @@ def _recipe_of_clone(store: GitStore, git: Git, repo: "Repo") -> Recipe:
         build_number=None if is_shallow else int(git("rev-list", "--count", commit)),
         mirrors=(),
         entries=(),
+        without=(),
+        without_stacks=(),
         trees=(),
     )
 
 
-def open_folder(store: GitStore, folder: Path, recipe: str | None = None) -> WorkingTree:
-    """A folder as a git repo, with the recipe that is given, the one that it came from, or stock settings."""
+def _repo_of(folder: Path, *, from_anywhere: bool) -> "Repo":
+    """The repo that a folder is the top of, or the checkout that it is a part of.
+
+    In any other repo the folder may be a source tree of its own, so the user must say which is meant.
+    """
     import git
 
+    make_one = f"`cd {shlex.quote(str(folder))} && git init && {_FIRST_COMMIT}`"
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder", "name a clone, or what `rocmforge checkout RECIPE DIR` made")
     try:
-        repo = git.Repo(folder.resolve(), search_parent_directories=recipe is not None, expand_vars=False)
-    except (git.InvalidGitRepositoryError, git.NoSuchPathError) as error:
-        raise InputError(f"{folder} is not a git repo", "clone one, or run `rocmforge checkout RECIPE DIR`") from error
-    inner = Git(Path(repo.working_dir))
+        repo = git.Repo(folder, search_parent_directories=True, expand_vars=False)
+    except git.InvalidGitRepositoryError as error:
+        fix = f"if it holds unpacked sources, run {make_one}; else clone one, or run `rocmforge checkout RECIPE DIR`"
+        raise InputError(f"{folder} is not a git repo", fix) from error
+    top = Path(repo.working_dir)
+    if from_anywhere:
+        return repo
+    if repo.bare:
+        raise InputError(f"{top} is a bare git repo, with no files", "clone it, and name the clone")
+    if top == folder or (Git(top).maybe("config", "--local", "rocmforge.recipe") and Git(folder).maybe("ls-files")):
+        return repo
+    fix = f"name {top} instead; or, if this is a source tree of its own, run {make_one}"
+    raise InputError(f"{folder} is a subfolder of the git repo {top}", fix)
+
+
+def _is_checkout(git: Git, repo: "Repo", marked: str, recipe: Recipe) -> bool:
+    """Whether `checkout` made this repo. The user may have marked a clone, or unset a checkout's stack."""
+    if not os.path.isabs(marked):
+        return False
+    if git.maybe("config", "--local", "rocmforge.stack"):
+        return True
+    return [remote.name for remote in repo.remotes][:1] == ["upstream"] and bool(_pin_under(git, recipe, "HEAD"))
+
+
+def open_folder(store: GitStore, folder: Path, recipe: str | None = None) -> WorkingTree:
+    """A folder as a git repo, with the recipe that is given, the one that it came from, or only one's settings."""
+    home, repo = store.home, _repo_of(folder.resolve(), from_anywhere=recipe is not None)
+    git = Git(Path(repo.working_dir))
     if recipe:
-        return WorkingTree(inner, repo, _current(store, recipe))
-    if marked := inner.maybe("config", "--local", "rocmforge.recipe"):
-        return WorkingTree(inner, repo, _current(store, marked))
-    return WorkingTree(inner, repo, _recipe_of_clone(store, inner, repo), is_plain_clone=True)
+        return WorkingTree(git, repo, _current(store, recipe))
+    if marked := git.maybe("config", "--local", "rocmforge.recipe"):
+        file = git.path / os.path.expanduser(marked)
+        settings = _current(store, str(file.resolve()) if file.suffix in lookup.SUFFIXES and file.exists() else marked)
+        if _is_checkout(git, repo, marked, settings):
+            return WorkingTree(git, repo, settings)
+    else:
+        stock = lookup.find(home, "recipes", "upstream", beside=home.config / "recipes/upstream.yaml")
+        settings = load.load(home, stock)
+    return WorkingTree(git, repo, _recipe_of_clone(git, repo, settings), is_plain_clone=True)
 
 
 def _current(store: GitStore, recipe: str) -> Recipe:
@@ -95,12 +135,22 @@ def commit_of(git: Git, ref: str) -> str:
     return commit
 
 
-def base_of(working: WorkingTree, tip: str) -> str:
-    """Where a branch starts: at the pin, unless it was rebased onto a newer commit of the recipe's repo."""
+def _pin_under(git: Git, recipe: Recipe, tip: str) -> str | None:
+    """The recipe's pin, if it has one and the branch starts from it."""
+    pinned = recipe.commit and git.maybe("rev-parse", "--verify", "--quiet", f"{recipe.commit}^{{commit}}")
+    return pinned if pinned and git.maybe("merge-base", "--is-ancestor", pinned, tip) is not None else None
+
+
+def base_of(working: WorkingTree, tip: str, otherwise: str) -> str:
+    """Where a branch starts: at the pin, unless it was rebased onto a newer commit of the recipe's repo.
+
+    `otherwise` is what the caller's command lets the user do with a branch that starts elsewhere.
+    """
     git, recipe = working.git, working.recipe
-    pinned = git.maybe("rev-parse", "--verify", "--quiet", f"{recipe.commit}^{{commit}}")
-    if not pinned or git.maybe("merge-base", "--is-ancestor", pinned, tip) is None:
-        fix = "check the recipe out again, or name the upstream commit that the branch starts from with --base"
+    if not recipe.commit:
+        raise InputError(f"{recipe.name} pins no commit yet", f"`rocmforge build {recipe.name}` shows one, and pins it")
+    if not (pinned := _pin_under(git, recipe, tip)):
+        fix = f"check the recipe out again, or {otherwise}"
         raise InputError(f"the branch does not start from {abbrev(recipe.commit)}, which {recipe.name} pins", fix)
     for name, url in _remotes(working.repo).items():
         same = url.removesuffix(".git").rstrip("/") == recipe.repo.removesuffix(".git").rstrip("/")
@@ -110,15 +160,10 @@ def base_of(working: WorkingTree, tip: str) -> str:
     return pinned
 
 
-def _snapshot(store: GitStore, git: Git, head: str) -> str:
+def _with_edits(store: GitStore, working: WorkingTree, head: str) -> str:
     """HEAD, with a commit on top if there are edits or new source files."""
-    if unmerged := git.names("diff", "--name-only", "--diff-filter=U"):
-        raise InputError(f"{git.path} has a conflict in {unmerged[0]}", "resolve it, and `git add` the file")
-    with store.temporary() as folder:
-        index = git.path / git("rev-parse", "--git-path", "index")
-        env = {"GIT_INDEX_FILE": os.fspath(shutil.copy2(index, folder / "index"))}
-        untracked.stage(store.home, git, env)
-        edited = git("write-tree", env=env)
+    git = working.git
+    edited = snapshot.take(store, git, working.recipe)
     same = edited == git("rev-parse", f"{head}^{{tree}}")
     return head if same else git("commit-tree", "-p", head, "-m", "Uncommitted edits", edited)
 
@@ -200,8 +245,9 @@ def source(store: GitStore, working: WorkingTree) -> tuple[Recipe, tree.Patched]
     """What a folder holds now, uncommitted edits included, as a recipe with a name of its own."""
     git = working.git
     head = commit_of(git, "HEAD")
-    base = working.recipe.commit if working.is_plain_clone else base_of(working, head)
-    tip = _snapshot(store, git, head)
+    as_clone = "build it as a plain clone: run `git config --unset rocmforge.stack` in it"
+    base = working.recipe.commit if working.is_plain_clone else base_of(working, head, as_clone)
+    tip = _with_edits(store, working, head)
     if why_not_linear(git, base, tip):
         tip = git("commit-tree", "-p", base, "-m", "All changes", f"{tip}^{{tree}}")
     _, slots, patched = read_branch(store, working, tip, base)

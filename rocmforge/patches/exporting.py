@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from rocmforge.errors import InputError
-from rocmforge.patches import add, checkout, overlay, rebase, rebase_state, save, stack_files
+from rocmforge.patches import add, checkout, overlay, rebase, rebase_state, save, snapshot, stack_files
 from rocmforge.patches.checkout import WorkingTree
 from rocmforge.recipe import load, lookup
 from rocmforge.recipe.edit import Item
@@ -67,10 +67,10 @@ def export(store: GitStore, working: WorkingTree, branch: str, base: str | None)
     """Write a branch's commits back as the recipe's patches."""
     git, home = working.git, store.home
     if working.is_plain_clone:
-        raise InputError(f"{git.path} does not say which recipe it belongs to", "name one with --recipe")
+        raise InputError(f"{git.path} is not a checkout of a recipe", "name the recipe to write to with --recipe")
     _refuse_if_partial(working, branch)
     tip = checkout.commit_of(git, branch)
-    if branch == "HEAD" and working.repo.git.status(porcelain=True):
+    if branch == "HEAD" and working.repo.git.status(porcelain=True, ignore_submodules="none"):
         home.report.warn("uncommitted edits and untracked files are not exported")
     with save.editing(home, working.recipe) as recipe:
         rebase_state.refuse_if_waiting(store, recipe)
@@ -84,9 +84,11 @@ def export(store: GitStore, working: WorkingTree, branch: str, base: str | None)
         if is_its_recipe and (left_out := git.maybe("config", "--local", "rocmforge.without")):
             fix = "cherry-pick onto a whole checkout; or, to drop that too, `git config --unset rocmforge.without`"
             raise InputError(f"this folder was checked out without {left_out}", fix)
-        start = checkout.commit_of(git, base) if base else checkout.base_of(working, tip)
+        otherwise = "name the upstream commit that the branch starts from with --base"
+        start = checkout.commit_of(git, base) if base else checkout.base_of(working, tip, otherwise)
         if tangle := checkout.why_not_linear(git, start, tip):
             raise tangle
+        snapshot.refuse_unpublished(store, git, start, tip, recipe)
         old, slots, patched = checkout.read_branch(store, working, tip, start)
         saved = save.Saved(recipe.path, None)
         if start != old.commit or [slot.change for slot in slots] != list(old.changes):

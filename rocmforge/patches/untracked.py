@@ -61,8 +61,11 @@ def check_size(sizes: Sequence[tuple[int, str]]) -> None:
         raise InputError(message, "take it out of the folder, or out of git with `git rm --cached`")
 
 
-def stage(home: Home, git: Git, env: dict[str, str]) -> None:
-    """Put all edits and the new source files in the index. The user is told what is taken and what is not."""
+def stage(home: Home, git: Git, env: dict[str, str], within: Path = Path()) -> None:
+    """Put all edits and the new source files in the index. The user is told what is taken and what is not.
+
+    `within` is the path of a submodule, for those messages.
+    """
     sources, others = split(git)
     paths = [git.path / name for name in {*sources, *_listed(git, "--modified")}]
     check_size([(path.lstat().st_size, str(path.relative_to(git.path))) for path in paths if path.is_file()])
@@ -77,7 +80,8 @@ def stage(home: Home, git: Git, env: dict[str, str]) -> None:
         remote=True,
     )
     for name in sources:
-        home.report.note(f"taking the new file {name}")
+        home.report.note(f"taking the new file {within / name}")
     if others:
         more = f" and {len(others) - _MAX_NAMED} more" if len(others) > _MAX_NAMED else ""
-        home.report.note(f"leaving out {', '.join(others[:_MAX_NAMED])}{more}; `git add` takes a file in")
+        named = ", ".join(str(within / name) for name in others[:_MAX_NAMED])
+        home.report.note(f"leaving out {named}{more}; `git add` takes a file in")
