@@ -73,9 +73,12 @@ def new(
         path = new_recipe.of_build(home, sharing.manifest_of(home, built), name)
     else:
         path = new_recipe.of_script(home, name, extends, repo, at, imported)
+    pinned = new_recipe.pinned_by(home, path, imported, at)
+    for line in pinned.lines:
+        home.report.note(line)
     for setting, reason in imported.dropped.items():
         home.report.note(f"dropped {setting}: {reason}")
-    output.result(as_json, {"name": path.stem, "path": path, "dropped": imported.dropped}, path)
+    output.result(as_json, {"name": path.stem, "path": path, "source": vars(pinned), "dropped": imported.dropped}, path)
 
 
 @cli.command()

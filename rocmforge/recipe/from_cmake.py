@@ -1,8 +1,7 @@
-"""Turns a CMake command from a forum into a recipe's keys. Nothing in it is run."""
+"""Turns a pasted command or script into a recipe's keys. Nothing in it is run."""
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,25 +9,18 @@ from typing import Any
 from rocmforge import files
 from rocmforge.errors import InputError
 from rocmforge.home import load_table
-from rocmforge.recipe import gfx, values
+from rocmforge.recipe import gfx, paste, script_builds, shell, values
 from rocmforge.recipe.from_git import ScriptSource
+from rocmforge.recipe.script_builds import NOT_IN_TEXT, Build
+from rocmforge.recipe.shell_syntax import PASTE_LESS, WHERE
+from rocmforge.recipe.shell_words import UNKNOWN, shown
 
 MAX_BYTES = 1 << 20
-WHERE = "the pasted command"
-
-# What web pages and word processors make of quotes, dashes and spaces.
-_TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u2013\u2014\u00a0", "\"\"''-- ", "\r\u200b\ufeff")
-# Atomic groups, as possessive quantifiers match wrongly in Debian 12's Python.
-_SUBSTITUTION = r"\$\((?>(?:[^()]|\([^()]*\))*)\)|`[^`\n]*`"
-_PIECE = re.compile(
-    rf"""'[^']*'|"(?>(?:{_SUBSTITUTION}|\\.|[^"\\])*)"|{_SUBSTITUTION}|\\.|[^\s'"\\;&|$`]+|[$`]""", re.S
-)
-# A semicolon inside a word is a list that lost its quotes, as in gfx1100;gfx1201.
-_WORD = re.compile(rf"(?:{_PIECE.pattern}|;(?=gfx))+", re.S)
-_VARIABLE = re.compile(rf"\\([\\\"$`])|\$\{{(\w+)(?::?-([^}}]*))?\}}|\$(\w+)|{_SUBSTITUTION}")
-_UNKNOWN = "\0"  # stands for what only a shell could tell
 _TOOLCHAIN_VARIABLES = re.compile(r"CC|CXX|HIPCXX|(LD_LIBRARY_)?PATH|(ROCM|HIP)_\w*(PATH|ROOT|PLATFORM)|VULKAN_SDK")
 _FLAG_VARIABLES = {"CFLAGS": "CMAKE_C_FLAGS", "CXXFLAGS": "CMAKE_CXX_FLAGS", "HIPFLAGS": "CMAKE_HIP_FLAGS"}
+_RUN_VARIABLES = re.compile(r"HSA_|HIP_|ROCR_|ROCBLAS_|RADV_|GGML_|LLAMA_ARG_|GPU_MAX_HW_QUEUES")
+_GPU_TARGETS = re.compile(r"(AMD)?GPU_TARGETS|CMAKE_HIP_ARCHITECTURES")
+_DOLLAR = "\x1e"  # gets a flag with a $ past the check of flags, so that it is dropped and not refused
 _PATH_FLAG = re.compile(r"(-I|-L|-isystem|-Wl,-rpath|--(rocm|hip|gcc)[\w-]*(path|dir|toolchain))")
 
 
@@ -42,140 +34,118 @@ class Imported:
     source: ScriptSource = field(default_factory=ScriptSource)
 
 
-def _commands(script: str) -> Iterator[list[str]]:
-    script = re.sub(r"\\[ \t]*\n|(?<= )[\^`][ \t]*\n|\n(?=[ \t]*-[A-Za-z-])", " ", script.translate(_TYPOGRAPHY))
-    script = re.sub(r"(?m)^[ \t]*(```\w*|[$>] )|(?<=\s)\\(?=\s)|\\\s*\Z", " ", script)
-    script = re.sub(r"(?m)^[ \t]*#[ \t]+(?=cmake .*-D)", "", script)  # root's prompt
-    command: list[str] = []
-    for token in re.finditer(rf"#[^\n]*|{_WORD.pattern}|[\n;&|'\"]", script, re.S):
-        if token[0] in ("'", '"'):
-            raise InputError("a quote is never closed", "paste the whole command, and only the command", WHERE)
-        if token[0] in "\n;&|":
-            yield command
-            command = []
-        elif not token[0].startswith("#"):
-            command.append(token[0])
-    yield command
-
-
-def _expand(word: str, variables: dict[str, str]) -> str:
-    def value(found: re.Match[str]) -> str:
-        default = _UNKNOWN if found[3] is None else found[3]
-        return found[1] or variables.get(found[2] or found[4], default)
-
-    def piece(found: re.Match[str]) -> str:
-        text = found[0]
-        if text[0] in "'\\":
-            return text[1:].removesuffix("'") if text[0] == "'" else text[1]
-        return _VARIABLE.sub(value, text[1:-1] if text[0] == '"' else text)
-
-    expanded = re.sub(rf"\$\{{[^}}]*\}}|\$\w+|{_PIECE.pattern}", piece, word, flags=re.S)
-    if len(expanded) > 1 << 16:
-        raise InputError("a variable expands to more than 64 KiB", "paste only the command", WHERE)
-    return expanded
-
-
-def _read(script: str, source: ScriptSource) -> tuple[dict[str, str], dict[str, str], list[str]]:
-    """The variables, the -D options, and the targets that the script builds. Its other commands go to `source`."""
-    variables: dict[str, str] = {}
-    options: dict[str, str] = {}
-    targets: list[str] = []
-    for command in _commands(script):
-        words = iter(command)
-        for raw in words:
-            word = _expand(raw, variables)
-            if assignment := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word, re.S):
-                variables[assignment[1]] = assignment[2]
-            elif word.rpartition("/")[2] == "cmake":
-                break
-            elif word not in ("export", "env", "sudo", "time", "RUN"):
-                source.take([word, *(_expand(raw, variables).replace(_UNKNOWN, "$?") for raw in words)])
-                break
-        arguments = [
-            part
-            for raw in words
-            for part in (_expand(raw, variables).split() if raw[0] == "$" else [_expand(raw, variables)])
-        ]
-        flag = ""
-        for argument in arguments:
-            if argument.startswith("-D") or flag == "-D":
-                key, equals, value = argument.removeprefix("-D").partition("=")
-                if key and not equals:
-                    raise InputError(f"-D{key} has no value", f"write -D{key}=VALUE, with no spaces", WHERE)
-                if key:
-                    options[key.partition(":")[0]] = " ".join(value.split())
-                flag = "" if key else "-D"
-            elif argument.startswith("-"):
-                flag = argument
-            elif flag in ("--target", "-t") and argument not in ("all", "install", "clean"):
-                targets.append(values.name(argument, "binary", WHERE))
-    return variables, options, targets
-
-
 def _take(result: Imported, name: str, value: str) -> None:
     """Put one option where it belongs in a recipe."""
     keys, dropped = result.keys, result.dropped
     on = values.as_switch(value)
-    if (successor := load_table("options")["retired"].get(name)) is not None:
+    tables = load_table("projects")
+    usual = next((usual for usual, others in tables["synonyms"].items() if name in others), None)
+    backend = next((backend for backend, facts in tables["backends"].items() if facts["option"] == name), None)
+    if usual:
+        dropped[name] = f"it is another name for {usual}, which is used instead"
+        _take(result, usual, value)
+    elif (successor := load_table("options")["retired"].get(name)) is not None:
         dropped[name] = "upstream retired it" + (f" for {successor}, which is used instead" if successor else "")
         if successor:
             _take(result, successor, value)
-        elif _UNKNOWN not in value:
+        if UNKNOWN not in value:
             result.retired[name] = values.option(name, value, WHERE)[1]
-    elif name in ("GGML_HIP", "GGML_VULKAN"):
-        if on:
-            keys["backend"] = sorted({*keys.get("backend", ()), name.removeprefix("GGML_").lower()})
+    elif backend:
+        if UNKNOWN in value:
+            cause = f"the backend depends on {shown(value)}, whose value is not in the text"
+            raise InputError(cause, f"write -D{name}=ON or -D{name}=OFF", WHERE)
+        if on or (on is None and value.upper() not in ("", "N", "IGNORE", "NOTFOUND")):
+            keys["backend"] = sorted({*keys.get("backend", ()), backend})
+    elif UNKNOWN in value and not name.endswith("_FLAGS") and (_GPU_TARGETS.fullmatch(name) or name[:5] == "GGML_"):
+        dropped[name] = NOT_IN_TEXT
     elif name == "GGML_HIP_RCCL":
         keys["rccl"] = "on" if on else "off"
     elif name == "GGML_NATIVE":
         keys["cpu"] = "native" if on else "x86-64-v3"
-    elif re.fullmatch(r"(AMD)?GPU_TARGETS|CMAKE_HIP_ARCHITECTURES", name) and _UNKNOWN not in value:
-        keys["gfx"] = list(gfx.parse(re.sub(r":[\w+-]+", "", value), WHERE))
+    elif _GPU_TARGETS.fullmatch(name):
+        if value.lower() in ("native", ""):
+            dropped[name] = "rocmforge builds for the GPUs that it finds"
+        else:
+            keys["gfx"] = list(gfx.parse(re.sub(r":[\w+-]+", "", value), WHERE))
     elif values.owner_advice(name):
         dropped[name] = "rocmforge sets it"
     elif name.endswith("_FLAGS"):
-        flags = values.flags(value.replace("$", _UNKNOWN), WHERE)
-        kept = [flag for flag in flags if not (_PATH_FLAG.match(flag) or flag[:1] == "/" or _UNKNOWN in flag)]
-        if len(kept) < len(flags):
-            dropped[f"paths in {name}"] = "rocmforge sets the toolchain's paths"
+        flags = [flag.replace(_DOLLAR, "$") for flag in values.flags(value.replace("$", _DOLLAR), WHERE)]
+        kept = [flag for flag in flags if not (_PATH_FLAG.match(flag) or flag[:1] == "/" or {UNKNOWN, "$"} & {*flag})]
+        for flag in flags:
+            if _PATH_FLAG.match(flag) or flag[:1] == "/":
+                dropped[f"paths in {name}"] = "rocmforge sets the toolchain's paths"
+            elif flag not in kept:
+                dropped[f"{flag} in {name}"] = NOT_IN_TEXT
         if kept and name == "CMAKE_HIP_FLAGS":
             keys["hip_flags"] = kept
         elif kept:
             keys.setdefault("cmake", {})[name] = " ".join(kept)
-    elif _UNKNOWN in value:
-        dropped[name] = "its value comes from a command or a variable that is not in the text"
+    elif UNKNOWN in value:
+        dropped[name] = NOT_IN_TEXT
     elif (name, value) != ("CMAKE_BUILD_TYPE", "Release"):
         key, text = values.option(name, value, WHERE)
         keys.setdefault("cmake", {})[key] = text
 
 
-def parse(script: str) -> Imported:
-    """Read a pasted command or script."""
-    result = Imported()
-    variables, options, targets = _read(script, result.source)
-    if not options:
-        raise InputError("found no cmake command with -D options", "paste the line that configures the build", WHERE)
-    result.dropped |= result.source.dropped
-    for name, value in variables.items():
+def _take_variables(result: Imported, script: shell.Script, build: Build) -> None:
+    """Put the script's variables where they belong: compiler flags among the build's options, and others in `env`."""
+    variables: dict[str, str] = {}
+    exported: set[str] = set()
+    for command in script.commands:
+        variables |= command.variables
+        exported |= command.exported
+    for name, value in (variables | script.variables).items():
         if name in _FLAG_VARIABLES:
-            options.setdefault(_FLAG_VARIABLES[name], value)
+            option, flags = _FLAG_VARIABLES[name], build.command.variables.get(name)
+            if flags is not None and option not in build.options:
+                build.options[option] = flags
+            elif name not in script.used:
+                result.dropped[name] = "the script's cmake command does not read it"
         elif _TOOLCHAIN_VARIABLES.fullmatch(name):
             result.dropped[name] = "rocmforge sets it"
-        elif name not in options and re.match("HSA_|HIP_|ROCR_|GGML_|LLAMA_ARG_", name) and _UNKNOWN not in value:
-            result.keys.setdefault("env", {})[name] = value
-        elif not re.search(rf"\$\{{?{name}\b", script):
+        elif name in script.used and not (name in exported and re.match(r"HSA_|\w+_VISIBLE_DEVICES", name)):
+            continue  # its value is wherever the script put it
+        elif _RUN_VARIABLES.match(name) and name not in build.options:
+            if UNKNOWN in value:
+                result.dropped[name] = NOT_IN_TEXT
+            else:
+                result.keys.setdefault("env", {})[name] = value
+        elif name in exported or name.isupper():
             result.dropped[name] = "builds run in a clean environment"
-    for name, value in options.items():
+
+
+def _take_targets(result: Imported, targets: list[str]) -> None:
+    """A build of everything, the usual case, gets the usual programs."""
+    result.dropped |= {f"--target {target}": NOT_IN_TEXT for target in targets if UNKNOWN in target}
+    names = [values.name(name, "binary", WHERE) for name in targets if name != "all" and UNKNOWN not in name]
+    if names:
+        result.keys["binaries"] = [f"+{name}" if "all" in targets else name for name in dict.fromkeys(names)]
+
+
+def parse(pasted: str) -> Imported:
+    """Read a pasted command or script."""
+    if len(pasted) > MAX_BYTES:
+        raise InputError("the text is over the limit of 1 MiB", PASTE_LESS, WHERE)
+    result = Imported()
+    script = shell.read(paste.as_script(pasted))
+    build = script_builds.find(script, result.dropped)
+    result.source = build.source
+    if not build.options and (unread := list(build.dropped)):
+        cause = f"all options of the cmake command come from {shown(unread[0])}, which rocmforge cannot read"
+        raise InputError(cause, "write them out as -D options", WHERE)
+    _take_variables(result, script, build)
+    for name, value in build.options.items():
         _take(result, name, value)
     backends = result.keys.pop("backend", ["cpu"])
     result.keys = {"backend": backends[0] if len(backends) == 1 else backends, **result.keys}
-    if targets:
-        result.keys["binaries"] = targets
+    _take_targets(result, build.targets)
+    result.dropped = {shown(setting): reason for setting, reason in result.dropped.items()}
     return result
 
 
 def text_of(given: str) -> str:
     """The command itself, the file that holds it, or `-` for standard input."""
-    if given != "-" and "-D" in given and not os.path.isfile(given):
+    if given != "-" and re.search(r"-D|\bcmake\s", given) and not os.path.isfile(given):
         return given
     return files.text(files.read_limited(Path("/dev/stdin" if given == "-" else given), MAX_BYTES))

@@ -2,20 +2,42 @@
 
 import re
 import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rocmforge.builder import from_manifest
 from rocmforge.errors import InputError, RocmforgeError, WorkError
-from rocmforge.home import Home
+from rocmforge.home import Home, load_table
+from rocmforge.locations import public_url
 from rocmforge.manifest import Manifest
 from rocmforge.project import layout
 from rocmforge.recipe import create, load, lookup, values
 from rocmforge.recipe.from_cmake import Imported
-from rocmforge.source import commits, pin
+from rocmforge.recipe.from_git import ScriptSource, same_repo
+from rocmforge.recipe.model import Recipe
+from rocmforge.recipe.shell_syntax import WHERE
+from rocmforge.recipe.shell_words import shown
+from rocmforge.source import commits, pin, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.toolchain import debian
 from rocmforge.wording import abbrev
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """The source of a new recipe."""
+
+    repo: str
+    commit: str | None
+    ref: str | None  # that the commit was asked for by
+    merged: list[str]
+
+    @property
+    def lines(self) -> list[str]:
+        commit = f"at {abbrev(self.commit)}" if self.commit else "with no commit pinned yet"
+        ref = f" ({self.ref})" if self.ref else ""
+        return [f"source: {self.repo} {commit}{ref}", *(f"merges: {merged}" for merged in self.merged)]
 
 
 def _head(home: Home, path: Path, extends: str, repo: str | None, at: str | None) -> dict[str, Any]:
@@ -29,37 +51,75 @@ def _head(home: Home, path: Path, extends: str, repo: str | None, at: str | None
     return head | ({"source": pin.source_keys(home, load.load(home, extends), at)} if at else {})
 
 
-def _keep_declared(home: Home, commit: str, script: Imported) -> None:
+def _keep_declared(home: Home, script: Imported, head: dict[str, Any], parent: Recipe | None) -> None:
     """Give back to a script those of its options that upstream retired, but that its own tree still declares."""
-    for name in layout.read(GitStore(home), commit).options:
-        if name in script.retired:
-            script.keys.setdefault("cmake", {})[name] = script.retired[name]
-            del script.dropped[name]
+    store = GitStore(home)
+    if "source" in head:
+        declared = layout.read(store, head["source"]["commit"]).options
+    elif parent and parent.commit and (parent.entries or parent.commit != load.load(home, "upstream").commit):
+        declared = layout.of_patched(store, tree.prepare(store, parent)).options
+    else:
+        return  # the table of retired options describes upstream's pin
+    for name in sorted(script.retired.keys() & declared):
+        options = script.keys.setdefault("cmake", {})
+        options[name] = script.retired[name]
+        del script.dropped[name]
+        if (successor := load_table("options")["retired"][name]) not in declared:
+            options.pop(successor, None)
 
 
 def _patch_argument(repo: str, ref: str, own_repo: str) -> str:
     """A merged ref as `patch add` takes it."""
     pull = re.fullmatch(r"pull/(\d+)/(?:head|merge)", ref)
-    if pull and repo in ("", own_repo):
+    if pull and same_repo(repo, own_repo):
         return pull[1]
     if pull and repo.startswith("http"):
-        return f"{repo.removesuffix('.git')}/pull/{pull[1]}"
-    return f"{repo or own_repo}#{ref}"
+        return f"{repo.rstrip('/').removesuffix('.git')}/pull/{pull[1]}"
+    return f"{repo}#{ref}"
+
+
+def _script_head(home: Home, path: Path, extends: str, parent: Recipe, source: ScriptSource) -> dict[str, Any]:
+    """The keys for the source of a script. A clone of the parent's repo with no branch gets the newest commit."""
+    if source.repo and not same_repo(source.repo, parent.repo):
+        return _head(home, path, extends, source.repo, source.ref)
+    if source.repo and not source.ref and not parent.entries:
+        try:
+            return _head(home, path, extends, None, "HEAD")
+        except WorkError as error:
+            home.report.warn(f"the script builds the newest commit, but the recipe keeps an older pin: {error.message}")
+    return _head(home, path, extends, None, source.ref)
+
+
+def pinned_by(home: Home, path: Path, script: Imported, at: str | None) -> Pinned:
+    """The source of a recipe that was just written."""
+    recipe, source = load.load(home, str(path)), script.source
+    merged = [f"{ref} of {public_url(repo or recipe.repo)}" for repo, ref in source.merged]
+    return Pinned(public_url(recipe.repo), recipe.commit, at or source.ref, merged)
 
 
 def of_script(home: Home, name: str, extends: str, repo: str | None, at: str | None, script: Imported) -> Path:
     """Write the recipe of a pasted script: its source and what it merges are pinned. `repo` and `at` win over it."""
-    source, parent = script.source, "" if repo else load.load(home, extends).repo
-    is_fork = source.repo and source.repo.rstrip("/").removesuffix(".git") != parent.removesuffix(".git")
-    path = create.place(home, name)
-    head = _head(home, path, extends, repo or (source.repo if is_fork else None), at or source.ref)
-    if script.retired and "source" in head:
-        _keep_declared(home, head["source"]["commit"], script)
+    if doubt := script.source.doubt:
+        if not repo:
+            fix = "write the value or the one branch out in the script, or name the source with --repo URL --at REF"
+            raise InputError(f"cannot tell which source the script builds: {shown(doubt)}", fix, WHERE)
+        script.dropped["the script's git commands"] = shown(doubt)
+        script.source = ScriptSource()
+    source, path = script.source, create.place(home, name)
+    if repo:
+        parent, head = None, _head(home, path, extends, repo, at or source.ref)
+    else:
+        parent = load.load(home, extends)
+        head = _script_head(home, path, extends, parent, replace(source, ref=at or source.ref))
+    if script.retired:
+        _keep_declared(home, script, head, parent)
     create.write(home, path, head | script.keys, {})
     if source.merged:
         from rocmforge.workflows import editing
 
-        wanted = [_patch_argument(*ref, source.repo or parent) for ref in source.merged]
+        own_repo = load.load(home, str(path)).repo
+        origin = parent.repo if parent else own_repo
+        wanted = [_patch_argument(other or origin, ref, own_repo) for other, ref in source.merged]
         try:
             added = editing.add_patches(home, path, *wanted).rebase
         except RocmforgeError:
