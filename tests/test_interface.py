@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -69,3 +70,9 @@ def test_a_table_fits_and_breaks_no_word():
         assert Counter(word for word in text.split() if word not in headers) == Counter(
             " ".join(map(" ".join, rows)).split()
         )
+
+
+def test_no_pattern_has_a_possessive_group():
+    """Python before 3.11.5, which Debian 12 has, can match those wrongly. An atomic group does the same job."""
+    paths = (path for path in (CHECKOUT / "rocmforge").rglob("*") if path.suffix in (".py", ".yaml"))
+    assert [path.name for path in paths if re.search(r"\)[*+?]\+", path.read_text())] == []

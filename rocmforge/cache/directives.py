@@ -12,11 +12,11 @@ from dataclasses import dataclass
 _PROBES = (b"__has_include", b"__has_include_next", b"__has_embed")
 _FRAGMENTS = {name[start:end] for name in _PROBES for end in range(len(name) + 1) for start in range(end)}
 _COMMENT = rb"/\*(?s:.*?)\*/"
-_QUOTED = rb""""(?:[^"\\\n]|\\.)*+"|(?:(?<!\w)|(?<=\b[LuU])|(?<=\bu8))'(?:[^'\\\n]|\\.)*+'|<[\w./+-]+>"""
+_QUOTED = rb""""(?>(?:[^"\\\n]|\\.)*)"|(?:(?<!\w)|(?<=\b[LuU])|(?<=\bu8))'(?>(?:[^'\\\n]|\\.)*)'|<[\w./+-]+>"""
 # The lookahead lets matches overlap, so that a false directive in a comment cannot hide a true one.
 _DIRECTIVE = re.compile(
-    rb"#(?=(?:[ \t\f\v\0]|%s)*+(include_next|include|import|embed|define|if|elif)\b((?:[^\n/\"'<]++|%s|%s|//.*|.)*+))"
-    % (_COMMENT, _QUOTED, _COMMENT)
+    rb"#(?=(?>(?:[ \t\f\v\0]|%s)*)(include_next|include|import|embed|define|if|elif)\b"
+    rb"((?>(?:[^\n/\"'<]++|%s|%s|//.*|.)*)))" % (_COMMENT, _QUOTED, _COMMENT)
 )
 _QUOTED_OR_COMMENT = re.compile(rb"(%s)|%s|//.*" % (_QUOTED, _COMMENT))
 _NAME = re.compile(rb'\s*(?:"([^"\0]+)"|<([^>\0]+)>)')

@@ -14,8 +14,9 @@ START = re.compile(
 )
 HUNK = re.compile(rb"(?m)^@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@(.*\n)")
 _HEADER = re.compile(
-    rb"(?:diff --git .*\n(?:(?:(?:old|new|deleted file|new file) mode|(?:dis)?similarity|rename|copy|index) .*\n)*+)?"
-    rb"(?:--- (.*)\n\+\+\+ (.*)\n|GIT binary patch\n(?:(?:literal|delta) \d+\n(?:[A-Za-z]\S+\n)++\n?)++)?"
+    rb"(?:diff --git .*\n"
+    rb"(?>(?:(?:(?:old|new|deleted file|new file) mode|(?:dis)?similarity|rename|copy|index) .*\n)*))?"
+    rb"(?:--- (.*)\n\+\+\+ (.*)\n|GIT binary patch\n(?>(?:(?:literal|delta) \d+\n(?>(?:[A-Za-z]\S+\n)+)\n?)+))?"
 )
 _NEXT_HUNK = re.compile(rb"\n*+(?=@@ -)")
 _HUNK_END = re.compile(rb"\n(?=[^-+ \\\n]|--- .*\n\+\+\+ .*\n@@ -)")

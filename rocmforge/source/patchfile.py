@@ -18,13 +18,15 @@ NO_BREAK_FIX = "it holds no-break spaces, as text copied from a web page does: s
 ORIGIN_HEADER = re.compile(rb"(?m)^X-Origin: ([0-9a-f]{64}) (.+)$")
 _MAIL_START = re.compile(rb"(?m)^(?=From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}$)")
 _DIFFSTAT_END = re.compile(
-    rb"(?m)^ \d+ files? changed.*\n(?: (?:create|delete|rename|copy|mode|rewrite) .*\n)*+\n(?=diff --git )"
+    rb"(?m)^ \d+ files? changed.*\n(?>(?: (?:create|delete|rename|copy|mode|rewrite) .*\n)*)\n(?=diff --git )"
 )
 _RULE = re.compile(rb"(?m)^---\n(?=\n*+(?:diff --git |--- .*\n\+\+\+ |\Z))")
 _NUMBER_ZERO = re.compile(rb"(?m)^Subject: \[[^]\n]*\b0+/\d+\]")
 # What diff and svn print between the files of one patch. Any other text starts the next patch.
-_BETWEEN_FILES = re.compile(rb"(?:(?:(?:diff |Index: |={10}|Only in |Common subdirectories: ).*|[ \t]*)\n)*+")
-_LOG_HEADER = re.compile(r"commit [0-9a-f]{7,}.*\n(?:Merge: .*\n)?Author: +(.*)\n(?:\w+: .*\n)*+\n((?:    .*\n|\n)*+)")
+_BETWEEN_FILES = re.compile(rb"(?>(?:(?:(?:diff |Index: |={10}|Only in |Common subdirectories: ).*|[ \t]*)\n)*)")
+_LOG_HEADER = re.compile(
+    r"commit [0-9a-f]{7,}.*\n(?:Merge: .*\n)?Author: +(.*)\n(?>(?:\w+: .*\n)*)\n((?>(?:    .*\n|\n)*))"
+)
 
 
 @dataclass(frozen=True)
