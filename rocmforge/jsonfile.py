@@ -19,7 +19,12 @@ class _Header(msgspec.Struct):
 
 def read(path: Path, kind: type[T], newest: int, what: str) -> T:
     """A file as a typed value. `newest` is the last format that this rocmforge knows, and `what` names the kind."""
-    text = files.text(files.read_limited(path, MAX_BYTES))
+    return parse(files.read_limited(path, MAX_BYTES), path, kind, newest, what)
+
+
+def parse(data: bytes, path: Path, kind: type[T], newest: int, what: str) -> T:
+    """The same, for a file that has been read."""
+    text = files.text(data)
     try:
         check_format(msgspec.json.decode(text, type=_Header).format, newest, str(path))
         return msgspec.json.decode(text, type=kind)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,12 @@ def describe(folder: Path, path: Path) -> Output:
 
 def read(path: Path) -> Manifest:
     """A manifest, checked against its own id and hashes."""
-    manifest = jsonfile.read(path, Manifest, FORMAT, "manifest")
+    return _parse(files.read_limited(path, jsonfile.MAX_BYTES), path)
+
+
+@lru_cache(maxsize=1)  # a build looks at its manifest several times
+def _parse(data: bytes, path: Path) -> Manifest:
+    manifest = jsonfile.parse(data, path, Manifest, FORMAT, "manifest")
     for output in manifest.outputs:
         if not re.fullmatch(r"(bin|licenses)(/(?!\.\.?(/|$))[^/\0]+)+", output.path):
             raise InputError(f"the manifest lists {output.path!r}, outside a build", "get an unedited copy", str(path))

@@ -17,6 +17,7 @@ from rocmforge.source import patchstore, tree
 from rocmforge.source.gitstore import GitStore
 from rocmforge.toolchain import flags, identity, manage, needs, selection
 from rocmforge.toolchain.base import Toolchain
+from rocmforge.toolchain.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def identify(
     selection.require(home, toolchain, needs.of_options(options), gfx)
     found = identity.identify(home, toolchain, needs.of_options(options))
     if gfx:
-        box = cmake.sandbox(toolchain, home.data)
+        box = Sandbox(toolchain, home.data)
         probe = [*(cmake.fill(flag, box) for flag in flags.for_hip(toolchain)), *hip_flags]
         identity.check_targets(home, toolchain, found, gfx, probe, where, isolated)
     return found

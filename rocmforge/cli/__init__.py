@@ -1,6 +1,8 @@
 """The command line. Commands import what they use when they run, so that start-up stays short."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
 from typing import NoReturn
@@ -32,6 +34,9 @@ overview.describe_in_full(cli)
 
 def main() -> NoReturn:
     """Run the command line, and turn each error into a message and an exit status."""
+    # A short command would else spend much of its time looking for garbage, while it runs and as it ends.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that scratch folders go
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))

@@ -22,7 +22,8 @@ _SIGNS = {
 def refuse(recipe: Recipe) -> None:
     """Fail if an option or a flag holds a credential. The message does not repeat it."""
     settings = [(name, f"{name}={value}", f"cmake.{name}") for name, value in recipe.cmake.items()]
-    for label, text, key in (*settings, ("hip_flags", " ".join(recipe.hip_flags), "hip_flags")):
+    settings += [("hip_flags", " ".join(recipe.hip_flags), "hip_flags")] if recipe.hip_flags else []
+    for label, text, key in settings:
         for what, sign in _SIGNS.items():
             if re.search(sign, text):
                 raise InputError(

@@ -1,6 +1,5 @@
 """The one way to start a built binary."""
 
-import difflib
 import os
 import re
 import shlex
@@ -69,8 +68,10 @@ def _how_to_add(build: Build, program: str) -> str:
 def program(build: Build, name: str) -> str:
     """The path of one of a build's binaries, or an error that says how to build it."""
     if name not in programs(build):
+        import difflib
+
         fix = suggest(name, programs(build))
-        is_typo = fix.endswith("?") and bool(difflib.get_close_matches(name, programs(build), cutoff=0.9))
+        is_typo = difflib.get_close_matches(name, programs(build), cutoff=0.9)
         raise InputError(f"this build has no {name}", fix if is_typo else f"{fix}\n{_how_to_add(build, name)}".strip())
     return str(build.path / "bin" / name)
 

@@ -118,9 +118,10 @@ class Toolchain(msgspec.Struct, frozen=True):
     def kernels(self) -> set[str]:
         """The targets that its rocBLAS can serve."""
         folders = self.in_rocm("rocblas/library") + self.in_rocm("rocblas/*/library")
-        paths = [path for folder in folders for path in folder.rglob("TensileLibrary*")]
-        paths += self.on_host(f"{self.rocm}/.kpack").glob("blas_lib_*")
-        return {target for path in paths for target in TARGET.findall(path.name)}
+        listed = (name for folder in folders for _, _, names in os.walk(folder) for name in names)  # thousands
+        names = [name for name in listed if name.startswith("TensileLibrary")]
+        names += (path.name for path in self.on_host(f"{self.rocm}/.kpack").glob("blas_lib_*"))
+        return set(TARGET.findall(" ".join(names)))
 
     def unserved(self, gfx: Iterable[str]) -> list[str]:
         """Those of these targets that its rocBLAS has no kernels for."""

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -162,6 +161,8 @@ def _base(home: Home, listed: Sequence[Package]) -> tuple[Path | None, list[Pack
 
 def _unpack(home: Home, root: Path, listed: Sequence[Package], unpack: Callable[[Package, Path], object]) -> None:
     """Make a root. It shares the files of a smaller one, which is safe as nothing ever writes into them."""
+    from concurrent.futures import ThreadPoolExecutor
+
     base, lacking = _base(home, listed)
     with (
         home.report.step("unpack the packages") as step,

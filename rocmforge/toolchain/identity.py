@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -113,6 +112,8 @@ def _members(box: Sandbox, needs: Collection[str]) -> dict[str, list[str]]:
 
 
 def _hash(paths: Iterable[str]) -> str:
+    from concurrent.futures import ThreadPoolExecutor
+
     real = sorted({Path(path).resolve() for path in paths})
     with ThreadPoolExecutor(4) as pool:
         return files.digest(sorted(zip((path.name for path in real), pool.map(files.file_sha256, real), strict=True)))
