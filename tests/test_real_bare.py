@@ -98,7 +98,7 @@ def build(cli, *args):
 
 
 def manifest(home, folder):
-    return json.loads((KEPT / "homes" / home / folder.relative_to(f"/home/user/{home}") / "manifest.json").read_text())
+    return json.loads((KEPT / "homes" / home / "builds" / folder.name / "bin/manifest.json").read_text())
 
 
 def serves_its_page(cli, name):
