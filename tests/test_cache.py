@@ -119,6 +119,7 @@ def test_each_input_is_noticed(bench, language, toolchain):
     assert bench.compile() == "compiled"
 
 
+@pytest.mark.slow
 def test_gpu_code_is_kept_for_each_target_and_option(bench, debian):
     bench = bench("hip")
     bench.compile()

@@ -96,6 +96,7 @@ def manifest(folder, id):
     return json.loads((folder / f"builds/{id}/bin/manifest.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_matrix_outlives_a_worker_and_gives_the_local_bytes(cli, home, mini, recipe, cluster, other, tmp_path):
     pause = "while test -e $HOME/../../stuck; do touch $HOME/../../waiting; sleep 0.1; done"
     hook = f'execute_process(COMMAND sh -c "echo ${{MINI_COST}} >> {tmp_path}/configured; {pause}")\n'
@@ -121,6 +122,7 @@ def test_a_matrix_outlives_a_worker_and_gives_the_local_bytes(cli, home, mini, r
     assert not (home.cache / "compile").exists()
 
 
+@pytest.mark.slow
 def test_two_workers_share_host_code_and_the_gpus_owner_measures(
     cli, home, mini, recipe, lend, debian, s3, cluster, other, gpus, model, tmp_path
 ):

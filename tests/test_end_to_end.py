@@ -72,6 +72,7 @@ tree: """
     assert "1 builds run on" in cli.error("toolchain", "remove", "rocm-7.14.0-gfx120X-all", status=1)
 
 
+@pytest.mark.slow
 def test_an_image_as_the_toolchain(cli, mini, recipe, forky, tmp_path, monkeypatch, request):
     run = tempfile.mkdtemp()  # podman takes at most 50 characters here
     request.addfinalizer(lambda: shutil.rmtree(run, ignore_errors=True))

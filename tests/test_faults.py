@@ -125,7 +125,8 @@ class Scene:
 
 
 @pytest.mark.parametrize("part", [0, 1])
-def test_a_fault_at_any_moment_loses_nothing(part, home, mini, project, server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("moments_to_try", ["few", pytest.param("every", marks=pytest.mark.slow)])
+def test_a_fault_at_any_moment_loses_nothing(moments_to_try, part, home, mini, project, server, tmp_path, monkeypatch):
     monkeypatch.setenv("ROCMFORGE_AMD_MIRROR", server.url)
     monkeypatch.setenv("TMPDIR", str(write(tmp_path / "tmp/.keep", "").parent))
     scene = Scene(tmp_path, home, mini, project, server)
@@ -140,7 +141,7 @@ def test_a_fault_at_any_moment_loses_nothing(part, home, mini, project, server, 
         scene.restore()
         scene.cli(*words, env=env)
         after, moments = scene.state(), int((tmp_path / "moments").read_text())
-        count = 1 + times // 8 if SMALL_DISK else times
+        count = 1 + times // 8 if moments_to_try == "few" else times
         for moment in rng.sample(range(moments), min(moments, count)):
             fault = "full" if SMALL_DISK else rng.choice(["SIGKILL", "SIGKILL", "SIGINT", "SIGTERM"])
             where = f"{command}: {fault} at {moment} of {moments}"
@@ -159,6 +160,7 @@ def test_a_fault_at_any_moment_loses_nothing(part, home, mini, project, server, 
             assert scene.state() == after, where
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_moment_loses_nothing(tmp_path):
     """The same, on a real file system of 64 MiB."""
     disk = ["bwrap", "--dev-bind", "/", "/", "--size", str(64 << 20), "--tmpfs", tmp_path]
@@ -174,7 +176,7 @@ def test_a_disk_that_fills_at_any_moment_loses_nothing(tmp_path):
         "fault_at_any",
     ]
     ran = subprocess.run([*disk, *inner], env=os.environ | {"SMALL_DISK": "1"}, capture_output=True, text=True)
-    assert "2 passed" in ran.stdout, ran.stdout + ran.stderr
+    assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
 def test_a_child_can_still_write_and_tidy_up_when_its_parent_is_killed(tmp_path):

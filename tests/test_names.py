@@ -192,6 +192,7 @@ def test_a_side_name_does_not_move_the_pin_of_a_service(cli, service, mini):
     assert cli.json("nightly", "quick")[0]["new"] == pin
 
 
+@pytest.mark.slow
 def test_a_night_that_sees_no_gpu_keeps_a_services_targets(cli, mini, recipe, lend, debian, gpus, tmp_path):
     lend(debian)
     gpus(120001)

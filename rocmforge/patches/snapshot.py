@@ -33,10 +33,10 @@ def _is_checked_out(folder: Path) -> bool:
 
 def _show_hidden_edits(git: Git, env: dict[str, str]) -> None:
     """Clear the marks with which git overlooks edits. What a sparse checkout leaves out keeps its mark."""
-    marked = [row[2:] for row in git.names("ls-files", "-v", env=env) if row[0] in "hsS"]
-    if present := "".join(f"{name}\0" for name in marked if (git.path / name).is_file()):
-        for option in ("--no-assume-unchanged", "--no-skip-worktree"):
-            git("update-index", option, "-z", "--stdin", input=os.fsencode(present), env=env)
+    marked = [row[2:] for row in git.names("ls-files", "-v", "--stage", env=env) if row[0] in "hsS"]
+    if present := "".join(f"{row}\0" for row in marked if (git.path / row.partition("\t")[2]).is_file()):
+        # Entered anew, they also have no time stamp, which could hide an edit of the same size and second.
+        git("update-index", "-z", "--index-info", input=os.fsencode(present), env=env)
 
 
 @contextmanager

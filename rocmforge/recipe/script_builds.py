@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rocmforge.errors import InputError
 from rocmforge.recipe.from_git import NOT_REPEATED, Clone, ScriptSource
 from rocmforge.recipe.script_clones import Clones, is_project
-from rocmforge.recipe.shell import Command, Script, locate
+from rocmforge.recipe.shell import Script, ShellCommand, locate
 from rocmforge.recipe.shell_syntax import PASTE_LESS, WHERE
 from rocmforge.recipe.shell_words import UNKNOWN, shown
 
@@ -25,10 +25,10 @@ _PACKAGE_MANAGERS = re.compile(r"apt|apt-get|dnf|microdnf|yum|zypper|pacman|yay|
 
 
 @dataclass
-class Build:
+class ScriptBuild:
     """One build folder of a script."""
 
-    command: Command  # the last that configured it
+    command: ShellCommand  # the last that configured it
     source_folder: str
     clone: Clone
     source: ScriptSource = field(default_factory=ScriptSource)
@@ -52,7 +52,7 @@ def _arguments(words: list[str]) -> list[tuple[str, str]]:
     return pairs
 
 
-def _targets(command: Command) -> list[str]:
+def _targets(command: ShellCommand) -> list[str]:
     """The targets of `cmake --build`, make or ninja."""
     targets = []
     is_cmake, flag = command.program == "cmake", ""
@@ -73,11 +73,11 @@ def _targets(command: Command) -> list[str]:
 class _Builds:
     def __init__(self, script: Script, dropped: dict[str, str]) -> None:
         self.clones = Clones(script.commands, dropped)
-        self.all: list[Build] = []
-        self._by_folder: dict[str, Build] = {}
+        self.all: list[ScriptBuild] = []
+        self._by_folder: dict[str, ScriptBuild] = {}
         self._dropped = dropped
 
-    def _configure(self, command: Command) -> None:
+    def _configure(self, command: ShellCommand) -> None:
         pairs = _arguments(command.words[1:])
         named = dict(pairs)
         paths = [value for flag, value in pairs if not flag and (not value.startswith(UNKNOWN) or "/" in value)]
@@ -91,7 +91,7 @@ class _Builds:
         if build is None or is_fresh or build.command.condition or build.source_folder != source_folder:
             if len(self.all) >= MAX_BUILDS:
                 raise InputError(f"the script configures more than {MAX_BUILDS} builds", PASTE_LESS, WHERE)
-            build = self._by_folder[folder] = Build(command, source_folder, self.clones.at(source_folder))
+            build = self._by_folder[folder] = ScriptBuild(command, source_folder, self.clones.at(source_folder))
             self.all.append(build)
         build.command, build.source = command, self.clones.source_at(source_folder)
         for flag, value in pairs:
@@ -110,7 +110,7 @@ class _Builds:
             elif flag not in ("-S", "-B") and (flag or value != given) and not _NO_EFFECT.fullmatch(flag):
                 build.dropped[f"{flag} {value}".strip()] = "a recipe has no such argument for cmake"
 
-    def _compile(self, command: Command) -> None:
+    def _compile(self, command: ShellCommand) -> None:
         flag = "--build" if command.program == "cmake" else "-C"
         after = command.words[command.words.index(flag) + 1 :] if flag in command.words else []
         build = self._by_folder.get(locate(command.folder, after[0] if after else "."))
@@ -122,7 +122,7 @@ class _Builds:
         build.source = self.clones.source_at(build.source_folder)
         build.targets += _targets(command) or ([] if "install" in command.words else ["all"])
 
-    def take(self, command: Command) -> None:
+    def take(self, command: ShellCommand) -> None:
         program = command.program
         if program in ("make", "ninja") or (program == "cmake" and "--build" in command.words):
             self._compile(command)
@@ -141,7 +141,7 @@ class _Builds:
             self._dropped[command.text] = NOT_REPEATED
 
 
-def find(script: Script, dropped: dict[str, str]) -> Build:
+def find(script: Script, dropped: dict[str, str]) -> ScriptBuild:
     """The build that a recipe should repeat. All else that the script does is added to `dropped`."""
     builds = _Builds(script, dropped)
     for command in script.commands:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rocmforge.errors import InputError
 from rocmforge.recipe import from_git
 from rocmforge.recipe.from_git import NOT_REPEATED, Clone, ScriptSource
-from rocmforge.recipe.shell import Command, locate
+from rocmforge.recipe.shell import ShellCommand, locate
 from rocmforge.recipe.shell_syntax import PASTE_LESS, WHERE
 
 MAX_CLONES = 32
@@ -39,7 +39,7 @@ def _is_inside(folder: str, root: str) -> bool:
 class Clones:
     """The source trees of a script, by their folders."""
 
-    def __init__(self, commands: list[Command], dropped: dict[str, str]) -> None:
+    def __init__(self, commands: list[ShellCommand], dropped: dict[str, str]) -> None:
         self._dropped = dropped
         self._entered = {command.folder for command in commands}
         self._made: dict[str, Clone] = {}
@@ -86,13 +86,13 @@ class Clones:
             if clone is not built and clone.url:
                 self._dropped[f"git clone {clone.url}"] = "a recipe has one source"
 
-    def _add(self, command: Command, folder: str, clone: Clone) -> None:
+    def _add(self, command: ShellCommand, folder: str, clone: Clone) -> None:
         if len(self._made) >= MAX_CLONES:
             raise InputError(f"the script gets more than {MAX_CLONES} source trees", PASTE_LESS, WHERE)
         self._check_certain(command, clone, True)
         self._made[folder] = clone
 
-    def _clone(self, command: Command, folder: str, url: str, given: from_git.Arguments) -> None:
+    def _clone(self, command: ShellCommand, folder: str, url: str, given: from_git.Arguments) -> None:
         ref, remote = given.option("-b", "--branch", "--revision"), given.option("-o", "--origin")
         target = given.plain[1] if given.plain[1:] else _folder_name(url)
         clone = Clone(url, ref or None, remote or "origin")
@@ -100,7 +100,7 @@ class Clones:
             clone.doubt = f"`{command.text}` has an option that rocmforge does not know"
         self._add(command, locate(folder, target), clone)
 
-    def _git(self, command: Command) -> None:
+    def _git(self, command: ShellCommand) -> None:
         folder, rest, verb = command.folder, iter(command.words[1:]), ""
         for word in rest:
             if word == "-C":
@@ -126,11 +126,11 @@ class Clones:
                 self._dropped[command.text] = NOT_REPEATED
             self._check_certain(command, clone, clone.head != before or (verb == "fetch" and len(given.plain) > 1))
 
-    def _check_certain(self, command: Command, clone: Clone, has_changed: bool) -> None:
+    def _check_certain(self, command: ShellCommand, clone: Clone, has_changed: bool) -> None:
         if has_changed and command.condition:
             clone.doubt = clone.doubt or f"`{command.text}` depends on `{command.condition}`"
 
-    def _gh(self, command: Command) -> bool:
+    def _gh(self, command: ShellCommand) -> bool:
         match command.words[1:]:
             case ["repo", "clone", *rest] if (given := from_git.split("clone", rest)).plain:
                 self._clone(command, command.folder, _github(given.plain[0]), given)
@@ -147,7 +147,7 @@ class Clones:
                 return False
         return True
 
-    def _download(self, command: Command, item: str, target: str | None = None) -> bool:
+    def _download(self, command: ShellCommand, item: str, target: str | None = None) -> bool:
         """Take in an address that may be of a source tree: an archive, or a repo as makepkg and Docker write it."""
         name, _, address = item.rpartition("::")
         url, _, fragment = address.removeprefix("git+").partition("#")
@@ -164,7 +164,7 @@ class Clones:
             return False
         return True
 
-    def take(self, command: Command) -> bool:
+    def take(self, command: ShellCommand) -> bool:
         """Take in one command of any program. False if it is not one that gets or changes a source tree."""
         plain = [word for word in command.words[1:] if not word.startswith("-")]
         match command.program:

@@ -46,7 +46,7 @@ _FILE_TEST = re.compile(r"(?:\[|\btest) +(?:! +)?-[def] ")
 
 
 @dataclass
-class Command:
+class ShellCommand:
     """One program that the script would start."""
 
     words: list[str]
@@ -72,7 +72,7 @@ class Command:
 class Script:
     """All that a script would do."""
 
-    commands: list[Command]
+    commands: list[ShellCommand]
     variables: dict[str, str]  # at its end
     used: set[str]  # the variables that it reads itself
     skipped: list[str]  # fallbacks that would change the source or the build
@@ -130,7 +130,7 @@ class _Leave(Exception):
 class _Shell:
     def __init__(self) -> None:
         self.expander = Expander(self._substitute, {"PWD": [START]})
-        self.commands: list[Command] = []
+        self.commands: list[ShellCommand] = []
         self.skipped: list[str] = []
         self._exported: set[str] = set()
         self._functions: dict[str, Node] = {}
@@ -415,7 +415,7 @@ class _Shell:
         self.expander.variables |= {name: [value] for name, value in own.items()}
         exported = self._exported | {*names, *own}
         condition = self._condition or self._may_have_left
-        command = Command(words, self._folder, self.scalars(), exported, condition, writes, reads)
+        command = ShellCommand(words, self._folder, self.scalars(), exported, condition, writes, reads)
         try:
             return self._start(command, document)
         finally:
@@ -448,7 +448,7 @@ class _Shell:
         self._steps += 100 + len(script) // 10
         return self._call(shell_syntax.parse(script), self.expander.variables.get("@", []))
 
-    def _start(self, command: Command, document: str) -> Answer:
+    def _start(self, command: ShellCommand, document: str) -> Answer:
         name, *arguments = command.words
         plain = [word for word in arguments if not word.startswith("-")]
         is_shell = command.program in ("bash", "sh", "zsh")
@@ -489,7 +489,7 @@ class _Shell:
             return self._status(command)
         return True
 
-    def _status(self, command: Command) -> Answer:
+    def _status(self, command: ShellCommand) -> Answer:
         verbs = set(command.words) if command.program in ("git", "gh") else set()
         if command.program in ("cmake", "make", "ninja") or verbs & _GIT_STEPS:
             return True
